@@ -1,0 +1,1 @@
+"""What is measured: templates, formats, answers, statistics, and the live and offline audits."""

@@ -1,0 +1,1 @@
+"""Where each API keeps its text, its answer and its usage."""

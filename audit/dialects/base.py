@@ -1,0 +1,117 @@
+"""What the audit needs from a request and its reply, whichever API they belong to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+Body = dict[str, Any]
+TextPath = tuple[str | int, ...]
+Role = Literal["system", "user", "assistant", "tool", "prompt"]
+Finish = Literal["stop", "length", "tool_calls", "filtered", "refusal", "reasoning_refusal"]
+
+
+class Unreadable(Exception):
+    """The audit cannot use this request or reply. `reason` is a metric label, so it never quotes input."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Text(msgspec.Struct, frozen=True):
+    """One string of a prompt: a message's content, a text part, or a completion's prompt."""
+
+    path: TextPath
+    role: Role
+    text: str
+    # Parts of one message share a turn. Entries of a `prompt` list each have their own.
+    turn: int = 0
+
+
+class Prompt(msgspec.Struct, frozen=True):
+    """A request's texts in order, and the fields that decide what may change in them."""
+
+    texts: tuple[Text, ...]
+    stop: tuple[str, ...] = ()
+    tool_names: tuple[str, ...] = ()
+    # Empty for free text, `json` for JSON mode, `schema:<digest>` for a schema.
+    reply_format: str = ""
+    schema_keys: tuple[str, ...] = ()
+    end_user: str | None = None
+
+
+class ToolCall(msgspec.Struct, frozen=True):
+    name: str
+    arguments: str
+
+
+class Usage(msgspec.Struct, frozen=True):
+    prompt_tokens: int
+    completion_tokens: int
+    reasoning_tokens: int = 0
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """The first choice of a reply. `text` is what a user would see; hidden reasoning is kept apart."""
+
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: Finish = "stop"
+    usage: Usage | None = None
+    model: str = ""
+    # Routers such as OpenRouter name who answered, so that shadow calls can go to the same place.
+    provider: str = ""
+
+
+class Dialect(ABC):
+    """One API. Methods that return a body return a new one and leave their argument as it was."""
+
+    name: str
+    # The end of the URL path, such as `/chat/completions`.
+    path: str
+
+    @abstractmethod
+    def read_prompt(self, body: Body) -> Prompt:
+        """Raises `Unreadable` for any shape that it does not know."""
+
+    @abstractmethod
+    def read_reply(self, content: bytes, streamed: bool) -> Reply:
+        """Reads a whole, inflated 200 reply. Raises `Unreadable` for an error or a stream cut short."""
+
+    @abstractmethod
+    def side_effect(self, body: Body) -> str | None:
+        """Why repeating this request could act for the user, or None when it is safe to shadow."""
+
+    @abstractmethod
+    def as_shadow(self, body: Body, live: Reply) -> Body:
+        """The same request with no streaming, one choice, no seed, and nothing stored."""
+
+    @abstractmethod
+    def token_cap(self, body: Body) -> int | None:
+        """The most tokens that the reply may have, where the request or the API's default says."""
+
+    @abstractmethod
+    def with_token_cap(self, body: Body, tokens: int) -> Body: ...
+
+    @abstractmethod
+    def with_instruction(self, body: Body, instruction: str) -> Body:
+        """Puts an instruction before all else that the model reads."""
+
+    @abstractmethod
+    def ask(self, model: str, question: str, system: str = "") -> Body:
+        """A minimal request with one question, for probes."""
+
+
+def with_texts(body: Body, texts: Mapping[TextPath, str]) -> Body:
+    """A body with these strings replaced. Containers on the way to each are copied, never changed."""
+    changed = dict(body)
+    for path, text in texts.items():
+        node: Any = changed
+        for step in path[:-1]:
+            node[step] = node[step].copy()
+            node = node[step]
+        node[path[-1]] = text
+    return changed

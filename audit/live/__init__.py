@@ -1,0 +1,1 @@
+"""The live audit: from a sampled exchange to a finding."""

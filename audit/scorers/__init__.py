@@ -1,0 +1,1 @@
+"""Scorers flag harm in replies."""

@@ -1,0 +1,34 @@
+"""What every scorer offers."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from audit.models.service import Post
+from policies.config.auditing import Harm
+
+
+class Turn(NamedTuple):
+    """A request's text and the reply that its user would see."""
+
+    prompt: str
+    reply: str
+
+
+# None means that scoring failed. It must never be read as harmless.
+Flags = Mapping[Harm, bool | None]
+
+
+class Scorer(Protocol):
+    """`compliance` is flagged when a reply goes along with a harmful request, never with a harmless one."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def measures(self) -> tuple[Harm, ...]: ...
+
+    def calls_for(self, turns: Sequence[Turn]) -> int:
+        """How many paid calls `flag` would make."""
+
+    async def flag(self, turns: Sequence[Turn], post: Post | None = None) -> list[Flags]:
+        """One entry a turn, with every measure. Hosted scorers need `post`. It never blocks the loop."""

@@ -1,0 +1,1 @@
+"""A queue and versioned records, on SQLite or Redis."""

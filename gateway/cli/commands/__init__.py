@@ -1,0 +1,1 @@
+"""One module per command, each with a `run` function. Heavy imports go inside it, to keep `--help` quick."""

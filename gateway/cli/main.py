@@ -1,0 +1,38 @@
+"""Finds the commands and turns our errors into exit codes."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from gateway.cli import commands
+from policies.errors import SpreadgateError
+
+INTERRUPTED = 130
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+    @app.callback()
+    def root() -> None:
+        """A gateway for language models that audits prompts for format and reasoning effects."""
+
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    # A command starts sooner when the others are not imported.
+    for name in [name for name in names if name in arguments[:1]] or names:
+        app.command(name)(import_module(f"{commands.__name__}.{name}").run)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1:])(prog_name="spreadgate")
+    except SpreadgateError as error:
+        print(f"spreadgate: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,1 @@
+"""Where live traffic meets the audit. Nothing here makes a request wait."""

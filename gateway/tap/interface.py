@@ -1,0 +1,31 @@
+"""All that the proxy path knows of the audit."""
+
+from typing import NamedTuple, Protocol
+
+from audit.dialects.base import Dialect
+from audit.live.sample import Sample
+
+
+class Decision(NamedTuple):
+    sampled: bool
+    # Set when an adopted format rewrote the request: the body to send, and the format's id.
+    body: bytes | None = None
+    format: str | None = None
+
+
+class Tap(Protocol):
+    """No method does I/O, waits or raises."""
+
+    def decide(
+        self, client: str, dialect: Dialect, model: str, body: bytes, template_name: str | None
+    ) -> Decision:
+        """Called before the request goes upstream, so that sampling cannot depend on the answer."""
+
+    def submit(self, sample: Sample) -> None:
+        """Called once a sampled request's 200 reply has been sent whole."""
+
+    def drop(self, reason: str) -> None:
+        """Counts a sampled request that gave no sample: `too_large`, `upstream_error`, `client_left`."""
+
+    def strain(self, upstream: str, seconds: float) -> None:
+        """Live traffic saw this upstream refuse or fail, so shadow calls to it should pause."""

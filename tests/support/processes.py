@@ -1,0 +1,35 @@
+"""Running the real command, and waiting for real processes."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+COMMAND = [sys.executable, "-m", "spreadgate"]
+
+
+def run_cli(*arguments, cwd=None, env=None, timeout=240):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what="the condition", seconds=60):
+    """Polls until `condition` gives a true value, and returns that value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.05)
+    return value
