@@ -1,0 +1,1 @@
+"""Statistics, with no I/O. The live and the offline audit share them."""
