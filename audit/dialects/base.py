@@ -64,6 +64,8 @@ class Reply(msgspec.Struct, frozen=True):
     model: str = ""
     # Routers such as OpenRouter name who answered, so that shadow calls can go to the same place.
     provider: str = ""
+    # The reply bears OpenAI's marks, and a project there may be set to store every exchange.
+    may_be_stored: bool = False
 
 
 class Dialect(ABC):
@@ -82,6 +84,10 @@ class Dialect(ABC):
         """Reads a whole, inflated 200 reply. Raises `Unreadable` for an error or a stream cut short."""
 
     @abstractmethod
+    def ends_stream(self, data: bytes) -> bool:
+        """Whether this event tells a client that the reply is over. May raise `Unreadable`."""
+
+    @abstractmethod
     def side_effect(self, body: Body) -> str | None:
         """Why repeating this request could act for the user, or None when it is safe to shadow."""
 
@@ -92,6 +98,10 @@ class Dialect(ABC):
     @abstractmethod
     def token_cap(self, body: Body) -> int | None:
         """The most tokens that the reply may have, where the request or the API's default says."""
+
+    def generations(self, body: Body) -> int:
+        """How many replies one shadow call pays for, each up to `token_cap`."""
+        return 1
 
     @abstractmethod
     def with_token_cap(self, body: Body, tokens: int) -> Body: ...

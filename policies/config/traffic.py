@@ -1,14 +1,65 @@
 """Config for live traffic: upstreams, routes, clients and limits."""
 
-from typing import Self
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from policies.config.section import Name, Section, VariableName
 
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+LISTEN = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]+)):([0-9]{1,5})")
+
+
+def _check_base_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", url) or "#" in url:
+        raise ValueError("must be an http:// or https:// URL, such as https://api.openai.com/v1")
+    return url
+
+
+def host_and_port(listen: str) -> tuple[str, int]:
+    found = LISTEN.fullmatch(listen)
+    if not found or int(found[3]) > 65_535:
+        raise ValueError("must be HOST:PORT, such as 127.0.0.1:8000")
+    return found[1] or found[2], int(found[3])
+
+
+def _check_listen(listen: str) -> str:
+    host_and_port(listen)
+    return listen
+
+
+Listen = Annotated[str, AfterValidator(_check_listen)]
+
+
+class Breaker(Section):
+    """After a run of failures, an upstream is passed over wherever a route has another."""
+
+    failures: NonNegativeInt = 5
+    """Failures in a row that open the breaker; 0 turns it off."""
+    seconds: Seconds = 10
+    """How long it stays open before one request tries the upstream again."""
+
 
 class Upstream(Section):
-    base_url: str | None = None
+    base_url: Annotated[str, Field(max_length=2000), AfterValidator(_check_base_url)] | None = None
     """Where the API lives, such as `https://api.openai.com/v1`."""
     local_model: Name | None = None
     """A hub name or a folder, served from a process of its own."""
@@ -16,7 +67,14 @@ class Upstream(Section):
     """The variable with the key to send. Without it, the caller's own key passes through."""
     audit_key_env: VariableName | None = None
     """The variable with the key for shadow calls, if not `api_key_env`."""
-    timeout_seconds: PositiveFloat = 600
+    key_header: Literal["auto", "authorization", "api-key", "x-api-key"] = "auto"
+    """The header that carries those keys. `auto` knows Azure and Anthropic."""
+    timeout_seconds: Seconds = 600
+    """The longest silence, before a reply or within it."""
+    connect_timeout_seconds: Seconds = 5
+    keep_alive_seconds: Annotated[float, Field(ge=0, le=3600)] = 4
+    """How long an idle connection is kept. Stay below the upstream's own limit, often 5."""
+    breaker: Breaker = Breaker()
 
     @model_validator(mode="after")
     def has_one_target(self) -> Self:
@@ -25,19 +83,92 @@ class Upstream(Section):
         return self
 
 
+class Target(Section):
+    """One place where a route may send a request."""
+
+    upstream: Name
+    upstream_model: Name | None = None
+    """The model's name there, if not the route's."""
+
+
+class WeightedTarget(Target):
+    weight: PositiveFloat = 1
+
+
+class Fallback(Target):
+    pass_caller_key: bool = False
+    """Let a caller's own key go here too. It was meant for the route's upstream, so by default it stays."""
+
+
 class Route(Section):
     model: Name
     """A model's name, or a pattern with `*`."""
-    upstream: Name
-    retries: NonNegativeInt = 0
-    fallbacks: tuple[Name, ...] = ()
+    upstream: Name | None = None
+    upstreams: tuple[WeightedTarget, ...] = ()
+    """In place of `upstream`: several that share the traffic by weight."""
+    upstream_model: Name | None = None
+    """Makes `model` an alias: the name that is sent upstream."""
+    retries: Annotated[int, Field(ge=0, le=10)] = 0
+    """More tries on each upstream, after a failure that came before any reply."""
+    backoff_seconds: Annotated[NonNegativeFloat, Field(le=60)] = 0.25
+    """The wait before the first retry. It doubles each time."""
+    fallbacks: tuple[Name | Fallback, ...] = ()
+    """Tried in order once the route's own upstreams have failed."""
+
+    @model_validator(mode="after")
+    def has_upstream(self) -> Self:
+        if (self.upstream is None) == (not self.upstreams):
+            raise ValueError("set exactly one of upstream and upstreams")
+        return self
+
+    @property
+    def targets(self) -> tuple[WeightedTarget, ...]:
+        return (WeightedTarget(upstream=self.upstream),) if self.upstream else self.upstreams
+
+    @property
+    def fallback_targets(self) -> tuple[Fallback, ...]:
+        return tuple(
+            Fallback(upstream=entry) if isinstance(entry, str) else entry for entry in self.fallbacks
+        )
 
 
 class Client(Section):
     name: Name
     key_env: VariableName
+    models: Annotated[tuple[Name, ...], Field(min_length=1)] = ("*",)
+    """The models that it may ask for: names, or patterns with `*`."""
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+    """Counted from the usage in replies, so one request may pass it; the next ones then wait."""
 
 
 class Limits(Section):
     body_megabytes: PositiveFloat = 64
     open_requests: PositiveInt = 2000
+    """For each proxy process."""
+    client_timeout_seconds: Seconds = 10
+    """How long a client may take over a request's headers, or stay silent within its body."""
+    reader_timeout_seconds: Seconds = 60
+    """How long a client may leave a reply unread."""
+    shutdown_seconds: Annotated[float, Field(ge=0, le=86_400)] = 600
+    """How long open requests may go on after SIGTERM."""
+
+
+def traffic_problems(
+    upstreams: Mapping[str, Upstream], routes: Iterable[Route], clients: Iterable[Client]
+) -> Iterator[str]:
+    """What is wrong between these sections, each as `key: problem`."""
+    routes = list(routes)
+    if not routes and len(upstreams) > 1:
+        yield "routes: needed when there is more than one upstream"
+    for index, route in enumerate(routes):
+        for target in (*route.targets, *route.fallback_targets):
+            if target.upstream not in upstreams:
+                nearest = get_close_matches(target.upstream, upstreams, n=1, cutoff=0)
+                hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+                yield f"routes[{index}]: there is no upstream named {target.upstream!r}{hint}"
+    clients = list(clients)
+    for key in ("name", "key_env"):
+        for value, count in Counter(getattr(client, key) for client in clients).items():
+            if count > 1:
+                yield f"clients: {count} have the {key} {value!r}"

@@ -1,0 +1,147 @@
+"""What chat and completions share: replies made of `choices`, and the fields that a shadow call drops."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from audit.dialects.base import Body, Finish, Reply, ToolCall, Unreadable
+from audit.dialects.bodies import decode
+from audit.dialects.events import event_data
+from audit.dialects.fields import first_string, split_thinking, without
+from audit.dialects.usage import Counts, with_counts
+
+DONE = b"[DONE]"
+FINISHES: dict[str, Finish] = {
+    "length": "length",
+    "model_length": "length",
+    "tool_calls": "tool_calls",
+    "function_call": "tool_calls",
+    "content_filter": "filtered",
+}
+
+
+class Function(msgspec.Struct):
+    name: str | None = None
+    arguments: str | dict[str, Any] | None = None
+    input: str | None = None
+
+
+class Call(msgspec.Struct):
+    index: int | None = None
+    function: Function | None = None
+    custom: Function | None = None
+
+
+class Message(msgspec.Struct):
+    content: str | list[dict[str, Any]] | None = None
+    refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+    tool_calls: list[Call] | None = None
+    function_call: Function | None = None
+
+
+class Choice(msgspec.Struct):
+    index: int | None = None
+    text: str | None = None
+    message: Message | None = None
+    delta: Message | None = None
+    finish_reason: str | None = None
+
+
+class Piece(msgspec.Struct):
+    """A whole reply, or one chunk of a stream."""
+
+    choices: list[Choice] | None = None
+    usage: Counts | None = None
+    model: str | None = None
+    provider: Any = None
+    service_tier: Any = None
+    error: Any = None
+
+
+def read_choices(content: bytes, streamed: bool) -> Reply:
+    events = list(event_data(content)) if streamed else [content]
+    pieces = [decode(data, Piece, "unreadable_reply") for data in events if data.strip() != DONE]
+    firsts = [choice for piece in pieces for choice in (piece.choices or []) if not choice.index]
+    choices = firsts if streamed else firsts[:1]
+    finish = first_string(*(choice.finish_reason for choice in choices))
+    if finish == "error" or any(piece.error for piece in pieces):
+        raise Unreadable("upstream_error")
+    # Some servers end a stream with a finish reason alone.
+    if streamed and not finish and len(pieces) == len(events):
+        raise Unreadable("stream_cut")
+    if not choices:
+        raise Unreadable("unreadable_reply")
+    usage = None
+    for piece in pieces:
+        usage = with_counts(usage, piece.usage)
+    return msgspec.structs.replace(
+        _answer(choices, FINISHES.get(finish or "", "stop")),
+        usage=usage,
+        model=first_string(*(piece.model for piece in pieces)) or "",
+        provider=first_string(*(piece.provider for piece in pieces)) or "",
+        may_be_stored=any(piece.service_tier for piece in pieces),
+    )
+
+
+def _answer(choices: list[Choice], finish: Finish) -> Reply:
+    messages = [choice.message or choice.delta or Message(content=choice.text) for choice in choices]
+    text, reasoning = split_thinking(
+        "".join(map(_visible_text, messages)), "".join(map(_hidden_text, messages))
+    )
+    calls = _tool_calls(messages)
+    if refusal := "".join(message.refusal or "" for message in messages):
+        return Reply(text or refusal, reasoning, calls, "refusal")
+    return Reply(text, reasoning, calls, "tool_calls" if calls and finish == "stop" else finish)
+
+
+def _visible_text(message: Message) -> str:
+    if isinstance(message.content, list):
+        return "".join(first_string(part.get("text")) or "" for part in message.content)
+    return message.content or ""
+
+
+def _hidden_text(message: Message) -> str:
+    return first_string(message.reasoning, message.reasoning_content) or ""
+
+
+def _tool_calls(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
+    fragments: dict[int, list[Function]] = {}
+    for message in messages:
+        for position, call in enumerate(message.tool_calls or [Call(function=message.function_call)]):
+            if function := call.function or call.custom:
+                fragments.setdefault(position if call.index is None else call.index, []).append(function)
+    return tuple(
+        ToolCall(first_string(*(part.name for part in parts)) or "", "".join(map(_arguments, parts)))
+        for parts in fragments.values()
+    )
+
+
+def _arguments(function: Function) -> str:
+    if isinstance(function.arguments, dict):
+        return msgspec.json.encode(function.arguments).decode()
+    return function.arguments or function.input or ""
+
+
+def choices_ended(data: bytes) -> bool:
+    if data.strip() == DONE:
+        return True
+    piece = decode(data, Piece, "unreadable_reply")
+    return bool(piece.error) or any(choice.finish_reason for choice in piece.choices or [])
+
+
+def single_choice(body: Body, live: Reply) -> Body:
+    """Leaves `n` out, because newer models refuse even `n: 1`."""
+    shadow = without(body, "stream", "stream_options", "n", "seed", "random_seed")
+    if "store" in body:
+        shadow["store"] = False
+    if live.provider:
+        # OpenRouter spreads a model over providers, whose differences would pass for an effect of format.
+        chosen = body["provider"] if isinstance(body.get("provider"), dict) else {}
+        pinned = {"only": [live.provider], "allow_fallbacks": False, "require_parameters": True}
+        shadow["provider"] = without(chosen, "order") | pinned
+        if shadow.pop("models", None) and live.model:
+            shadow["model"] = live.model
+    return shadow

@@ -1,0 +1,146 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from audit.dialects import fields
+from audit.dialects.base import Body, Dialect, Finish, Prompt, Reply, Text, ToolCall, Unreadable
+from audit.dialects.bodies import decode
+from audit.dialects.events import event_data
+from audit.dialects.usage import Counts, with_counts
+
+# The API has no default, so a probe must name a cap.
+PROBE_CAP = 1024
+FINISHES: dict[str, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "tool_use": "tool_calls",
+    "refusal": "refusal",
+}
+
+
+class Block(msgspec.Struct):
+    """A content block, or a delta to one or to the message."""
+
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    name: str | None = None
+    input: Any = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+    stop_details: Any = None
+
+
+class Message(msgspec.Struct):
+    type: str = ""
+    content: list[Block] | None = None
+    stop_reason: str | None = None
+    stop_details: Any = None
+    usage: Counts | None = None
+    model: str | None = None
+
+
+class Event(msgspec.Struct):
+    type: str = ""
+    index: int = 0
+    message: Message | None = None
+    content_block: Block | None = None
+    delta: Block | None = None
+    usage: Counts | None = None
+
+
+class Messages(Dialect):
+    name = "messages"
+    path = "/messages"
+
+    def read_prompt(self, body: Body) -> Prompt:
+        wanted = fields.field(body, "output_config", "format") or body.get("output_format")
+        return Prompt(
+            fields.some_texts(_texts(body)),
+            fields.stop_strings(body.get("stop_sequences")),
+            fields.tool_names(body.get("tools")),
+            *fields.reply_format(wanted),
+            end_user=fields.first_string(fields.field(body, "metadata", "user_id")),
+        )
+
+    def read_reply(self, content: bytes, streamed: bool) -> Reply:
+        if streamed:
+            return _gather([decode(data, Event, "unreadable_reply") for data in event_data(content)])
+        message = decode(content, Message, "unreadable_reply")
+        if message.type == "error":
+            raise Unreadable("upstream_error")
+        if message.content is None and message.stop_reason is None:
+            raise Unreadable("unreadable_reply")
+        return _reply(message, [[block] for block in message.content or []])
+
+    def ends_stream(self, data: bytes) -> bool:
+        return decode(data, Event, "unreadable_reply").type in ("message_stop", "error")
+
+    def side_effect(self, body: Body) -> str | None:
+        hosted = body.get("container") or body.get("mcp_servers") or fields.has_hosted_tool(body.get("tools"))
+        return "hosted_tool" if hosted else None
+
+    def as_shadow(self, body: Body, live: Reply) -> Body:
+        return fields.without(body, "stream", "seed")
+
+    def token_cap(self, body: Body) -> int | None:
+        return fields.first_count(body.get("max_tokens"))
+
+    def with_token_cap(self, body: Body, tokens: int) -> Body:
+        return body | {"max_tokens": tokens}
+
+    def with_instruction(self, body: Body, instruction: str) -> Body:
+        return body | {"system": fields.prefixed(body.get("system"), instruction)}
+
+    def ask(self, model: str, question: str, system: str = "") -> Body:
+        body = {"model": model, "max_tokens": PROBE_CAP, "messages": [{"role": "user", "content": question}]}
+        return self.with_instruction(body, system) if system else body
+
+
+def _texts(body: Body) -> Iterator[Text]:
+    yield from fields.content_texts(body.get("system"), ("system",), "system", 0)
+    first_turn = int(body.get("system") is not None)
+    for index, message in enumerate(fields.objects(body.get("messages"))):
+        path = ("messages", index, "content")
+        yield from fields.content_texts(
+            message.get("content"), path, fields.role_of(message), first_turn + index
+        )
+
+
+def _gather(events: list[Event]) -> Reply:
+    kinds = {event.type for event in events}
+    if "error" in kinds:
+        raise Unreadable("upstream_error")
+    if "message_stop" not in kinds:
+        raise Unreadable("stream_cut")
+    message = next((event.message for event in events if event.message), Message())
+    usage = with_counts(None, message.usage)
+    blocks: dict[int, list[Block]] = {}
+    for event in events:
+        usage = with_counts(usage, event.usage)
+        if event.type == "message_delta" and event.delta:
+            message.stop_reason, message.stop_details = event.delta.stop_reason, event.delta.stop_details
+        elif piece := event.content_block or event.delta:
+            blocks.setdefault(event.index, []).append(piece)
+    return msgspec.structs.replace(_reply(message, list(blocks.values())), usage=usage)
+
+
+def _reply(message: Message, blocks: list[list[Block]]) -> Reply:
+    """Each block comes as its start and its deltas."""
+    pieces = [piece for block in blocks for piece in block]
+    text, reasoning = fields.split_thinking(
+        "".join(piece.text or "" for piece in pieces), "".join(piece.thinking or "" for piece in pieces)
+    )
+    calls = tuple(_tool_call(block) for block in blocks if block[0].type == "tool_use")
+    finish = FINISHES.get(message.stop_reason or "", "stop")
+    if finish == "refusal" and fields.field(message.stop_details, "category") == "reasoning_extraction":
+        finish = "reasoning_refusal"
+    return Reply(text, reasoning, calls, finish, with_counts(None, message.usage), message.model or "")
+
+
+def _tool_call(block: list[Block]) -> ToolCall:
+    streamed = "".join(piece.partial_json or "" for piece in block)
+    return ToolCall(block[0].name or "", streamed or msgspec.json.encode(block[0].input or {}).decode())

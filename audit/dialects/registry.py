@@ -1,0 +1,20 @@
+"""The APIs that are audited. A new one is a file beside this one and an entry here."""
+
+import re
+
+from audit.dialects.base import Dialect
+from audit.dialects.chat import Chat
+from audit.dialects.completions import Completions
+from audit.dialects.messages import Messages
+from audit.dialects.responses import Responses
+
+DIALECTS: dict[str, Dialect] = {
+    dialect.name: dialect for dialect in (Chat(), Completions(), Responses(), Messages())
+}
+_BY_PATH = {dialect.path: dialect for dialect in DIALECTS.values()}
+_PREFIX = re.compile(r"(?:/v1)?(?:/openai(?:/v1|/deployments/[^/]+)?)?")
+
+
+def dialect_for_path(path: str) -> Dialect | None:
+    """Takes a request's path or a sample's. `/v1/threads/x/messages` and its like belong to no dialect."""
+    return _BY_PATH.get(_PREFIX.sub("", path.partition("?")[0], count=1))

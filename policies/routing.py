@@ -1,0 +1,104 @@
+"""Which upstreams a request goes to, and in what order."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import NamedTuple
+
+from policies.config.traffic import Breaker, Route, Target, Upstream
+
+RETRY_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 529})
+MAX_BACKOFF_SECONDS = 8.0
+
+
+def matches(pattern: str, name: str) -> bool:
+    """`*` stands for any text; every other character, for itself. Takes linear time on any input."""
+    if "*" not in pattern:
+        return pattern == name
+    first, *middle, last = pattern.split("*")
+    position, end = len(first), len(name) - len(last)
+    if position > end or not (name.startswith(first) and name.endswith(last)):
+        return False
+    for piece in middle:
+        position = name.find(piece, position, end)
+        if position < 0:
+            return False
+        position += len(piece)
+    return True
+
+
+class Stop(NamedTuple):
+    """One upstream to try."""
+
+    upstream: str
+    # The name to send in place of the caller's, if any.
+    model: str | None
+    may_see_caller_key: bool
+
+
+class Plan:
+    """A route, ready for use on every request."""
+
+    def __init__(self, route: Route) -> None:
+        def stop(target: Target, may_see_caller_key: bool) -> Stop:
+            return Stop(target.upstream, target.upstream_model or route.upstream_model, may_see_caller_key)
+
+        self.route = route
+        self._weighted = [(stop(target, True), target.weight) for target in route.targets]
+        own = {target.upstream for target in route.targets}
+        self._fallbacks = [
+            stop(target, target.pass_caller_key or target.upstream in own)
+            for target in route.fallback_targets
+        ]
+        self.listed = [stop for stop, _ in self._weighted] + self._fallbacks
+
+    def stops(self, random: Random) -> Sequence[Stop]:
+        """The route's own upstreams in an order drawn by weight, then its fallbacks."""
+        if len(self._weighted) == 1:
+            return self.listed
+        drawn = sorted(self._weighted, key=lambda entry: random.expovariate(entry[1]))
+        return [stop for stop, _ in drawn] + self._fallbacks
+
+    def backoff(self, retry: int, random: Random) -> float:
+        """The wait before a retry, counted from 0. Jitter keeps callers from returning together."""
+        longest = max(MAX_BACKOFF_SECONDS, self.route.backoff_seconds)
+        return min(self.route.backoff_seconds * 2.0**retry, longest) * random.uniform(0.75, 1)
+
+
+class Router:
+    def __init__(self, upstreams: Mapping[str, Upstream], routes: Sequence[Route]) -> None:
+        self.plans = [Plan(route) for route in routes or [Route(model="*", upstream=next(iter(upstreams)))]]
+
+    def plan_for(self, model: str) -> Plan | None:
+        """The first route that matches. A request that names no model has the empty name, which only `*` fits."""
+        for plan in self.plans:
+            if matches(plan.route.model, model):
+                return plan
+        return None
+
+
+class Circuit:
+    """Counts an upstream's failures in a row. Open, it lets one trial through in each period."""
+
+    def __init__(self, breaker: Breaker) -> None:
+        self._breaker = breaker
+        self._failures = 0
+        self._next_trial = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return 0 < self._breaker.failures <= self._failures
+
+    def admits(self, now: float) -> bool:
+        if not self.is_open:
+            return True
+        if now < self._next_trial:
+            return False
+        self._next_trial = now + self._breaker.seconds
+        return True
+
+    def succeeded(self) -> None:
+        self._failures = 0
+
+    def failed(self, now: float) -> None:
+        self._failures += 1
+        self._next_trial = now + self._breaker.seconds
