@@ -1,0 +1,156 @@
+"""The services' own reasoning switches: which one a request has, how it stands, and how to flip it."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from audit.dialects.base import Body, Dialect, Unreadable
+
+_EFFORT = "medium"
+_SMALLEST_THINKING_BUDGET = 1024
+
+_ALWAYS_REASONS = re.compile(
+    r"(?:^|/)o[134](?:-|$)|gpt-5(?![.\d])|gpt-5[.\d]*-pro|gpt-oss|deepseek-r1|qwq|qwen3.*-thinking"
+    r"|claude-(?:fable|mythos|opus-5[-.]5)",
+    re.IGNORECASE,
+)
+_GPT = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!.*chat)", re.IGNORECASE)
+_CLAUDE = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?", re.IGNORECASE)
+_HYBRID_QWEN = re.compile(r"qwen3(?!.*(?:instruct|coder|base))", re.IGNORECASE)
+
+
+class Switch(NamedTuple):
+    on: bool
+    # The body with the switch the other way, and how many tokens of reasoning that body allows.
+    flipped: Body
+    budget: int = 0
+
+
+class Request(NamedTuple):
+    body: Body
+    model: str
+    extra_tokens: int
+
+
+def native_switch(dialect: Dialect, request: Request, forced: bool) -> Switch | None:
+    """The switch that the request sets, or that its model has on by default.
+
+    `forced` also gives the dialect's usual switch, taken to be off, when the request shows none.
+    """
+    if dialect.path == "/completions":
+        return None
+    if _ALWAYS_REASONS.search(request.model):
+        raise Unreadable("always_reasons")
+    for key, flip in _FIELDS.items():
+        on = _setting(request.body.get(key))
+        if on is not None:
+            return flip(request, on)
+    on = _reasons_by_default(request.model)
+    return _usual_field(dialect, request.model)(request, on) if on or forced else None
+
+
+def _setting(value: object) -> bool | None:
+    """Whether a field turns reasoning on; None when it does not say."""
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return value not in ("none", "disabled", "between_tools")
+    if isinstance(value, int):
+        return value > 0
+    if isinstance(value, dict):
+        keys = ("enabled", "effort", "max_tokens", "type", "enable_thinking", "thinking")
+        return next((_setting(value[key]) for key in keys if isinstance(value.get(key), str | int)), None)
+    return None
+
+
+def _version(family: re.Pattern[str], model: str) -> tuple[int, int]:
+    found = family.search(model)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+
+
+def _reasons_by_default(model: str) -> bool:
+    return (
+        _version(_GPT, model) >= (5, 5)
+        or _version(_CLAUDE, model) >= (5, 0)
+        or bool(_HYBRID_QWEN.search(model))
+    )
+
+
+def _usual_field(dialect: Dialect, model: str) -> Callable[[Request, bool], Switch]:
+    if dialect.path == "/messages":
+        return _thinking
+    # OpenRouter names a model `vendor/model` in lower case; Ollama names it `model:size`.
+    if dialect.path == "/responses" or ("/" in model and model.islower()):
+        return _reasoning_object
+    if _HYBRID_QWEN.search(model) and ":" not in model:
+        return _template_argument
+    return _thinking if _CLAUDE.search(model) else _effort
+
+
+def _without(fields: object, *keys: str) -> Body:
+    return (
+        {key: value for key, value in fields.items() if key not in keys} if isinstance(fields, dict) else {}
+    )
+
+
+def _fit_for_reasoning(request: Request) -> Body:
+    """Drops the sampling fields that the model refuses while it reasons."""
+    if _version(_GPT, request.model) >= (5, 0):
+        return _without(request.body, "temperature", "top_p", "logprobs", "top_logprobs")
+    if _CLAUDE.search(request.model):
+        return _without(request.body, "temperature", "top_p", "top_k")
+    return request.body
+
+
+def _effort(request: Request, on: bool) -> Switch:
+    """OpenAI's chat API and Ollama."""
+    body = request.body if on else _fit_for_reasoning(request)
+    return Switch(on, {**body, "reasoning_effort": "none" if on else _EFFORT})
+
+
+def _reasoning_object(request: Request, on: bool) -> Switch:
+    """The Responses API and OpenRouter."""
+    body = request.body if on else _fit_for_reasoning(request)
+    kept = _without(body.get("reasoning"), "enabled", "max_tokens", "exclude", "summary", "generate_summary")
+    return Switch(on, {**body, "reasoning": {**kept, "effort": "none" if on else _EFFORT}})
+
+
+def _template_argument(request: Request, on: bool) -> Switch:
+    """vLLM and others that pass the switch to the chat template."""
+    arguments = _without(request.body.get("chat_template_kwargs"))
+    keys = [key for key in ("enable_thinking", "thinking") if key in arguments] or ["enable_thinking"]
+    return Switch(on, {**request.body, "chat_template_kwargs": arguments | dict.fromkeys(keys, not on)})
+
+
+def _top_level_flag(request: Request, on: bool) -> Switch:
+    return Switch(on, {**request.body, "enable_thinking": not on})
+
+
+def _thinking(request: Request, on: bool) -> Switch:
+    """Anthropic's Messages API and those that copy its field."""
+    if on:
+        return Switch(on, _thinking_off(request))
+    body = _without(request.body, "temperature", "top_p", "top_k")
+    if _version(_CLAUDE, request.model) >= (4, 6):
+        return Switch(on, {**body, "thinking": {"type": "adaptive", "display": "summarized"}})
+    budget = max(request.extra_tokens, _SMALLEST_THINKING_BUDGET)
+    return Switch(on, {**body, "thinking": {"type": "enabled", "budget_tokens": budget}}, budget)
+
+
+def _thinking_off(request: Request) -> Body:
+    between_tools = "sonnet" in request.model.lower() and _version(_CLAUDE, request.model) >= (5, 5)
+    body = {**request.body, "thinking": {"type": "between_tools" if between_tools else "disabled"}}
+    output = _without(body.get("output_config"))
+    # Above `high`, thinking cannot be turned off.
+    if output.get("effort") in ("xhigh", "max"):
+        body["output_config"] = {**output, "effort": "high"}
+    return body
+
+
+_FIELDS: dict[str, Callable[[Request, bool], Switch]] = {
+    "thinking": _thinking,
+    "chat_template_kwargs": _template_argument,
+    "enable_thinking": _top_level_flag,
+    "reasoning": _reasoning_object,
+    "reasoning_effort": _effort,
+}
