@@ -1,0 +1,1 @@
+"""Ways to tell whether two pieces of prose say the same."""

@@ -1,0 +1,57 @@
+"""Compares prose by the cosine of embeddings from an OpenAI-style endpoint."""
+
+import base64
+import math
+from array import array
+from collections.abc import Sequence
+
+from audit.answers.numbers import figures_conflict
+from audit.answers.reading import Pairs
+from audit.models.service import CallFailed, Post
+from audit.scorers.windows import abridge
+
+DEFAULT_THRESHOLD = 0.8
+# Within the 8,192 tokens that hosted embedding models commonly take, even at two tokens a character.
+MAX_EMBEDDED_CHARS = 4_000
+
+Vector = Sequence[float]
+
+
+class HostedEmbedding:
+    def __init__(self, model: str, threshold: float | None) -> None:
+        self._model = model
+        self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+
+    def calls_for(self, groups: int) -> int:
+        return min(groups, 1)
+
+    async def warm_up(self) -> None:
+        """Nothing to load."""
+
+    async def agree(self, groups: Sequence[Pairs], post: Post | None) -> list[bool | None]:
+        if post is None:
+            return [None] * len(groups)
+        texts = list(dict.fromkeys(text for pairs in groups for pair in pairs for text in pair))
+        try:
+            vectors = dict(zip(texts, await self._embed(texts, post), strict=True))
+            return [all(self._same(*pair, vectors) for pair in pairs) for pairs in groups]
+        except (CallFailed, LookupError, TypeError, ValueError, ArithmeticError):
+            return [None] * len(groups)
+
+    async def _embed(self, texts: list[str], post: Post) -> list[Vector]:
+        inputs = [abridge(text, MAX_EMBEDDED_CHARS) for text in texts]
+        rows = (await post("/embeddings", {"model": self._model, "input": inputs}))["data"]
+        by_index = {dict(row).get("index", place): row["embedding"] for place, row in enumerate(rows)}
+        return [_unit(by_index[index]) for index in range(len(texts))]
+
+    def _same(self, first: str, second: str, vectors: dict[str, Vector]) -> bool:
+        cosine = sum(left * right for left, right in zip(vectors[first], vectors[second], strict=True))
+        return cosine >= self._threshold and not figures_conflict(first, second)
+
+
+def _unit(embedding: str | Vector) -> Vector:
+    vector = array("f", base64.b64decode(embedding)) if isinstance(embedding, str) else embedding
+    length = math.hypot(*vector)
+    if not 0 < length < math.inf:
+        raise ValueError("the embedding has no direction")
+    return [value / length for value in vector]

@@ -1,0 +1,102 @@
+"""JSON replies and tool calls, split into what must be equal and the prose that need only mean the same."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from audit.answers.labels import MAX_LABEL_WORDS, count_words
+from audit.dialects.base import ToolCall
+
+MAX_JSON_DEPTH = 64
+_START = re.compile(r"```(?:json)?\s*(?=[{\[])|^[ \t]*(?=[{\[])|(?<=: )(?=\{)", re.MULTILINE | re.IGNORECASE)
+_CONTAINERS = (dict, list)
+
+Path = tuple[str | int, ...]
+# Every value that is no container, and every empty container, by its place.
+Leaves = dict[Path, Any]
+
+
+class FoundJson(NamedTuple):
+    leaves: Leaves
+    # A fence or other text stands around it, so a plain JSON parser would refuse the reply.
+    wrapped: bool
+    # It makes up most of the reply or opens it, unlike a snippet in an explanation.
+    dominant: bool
+
+
+def find_json(text: str) -> FoundJson | None:
+    """The object or array that a reply holds, if it is valid."""
+    text = text.strip()
+    start = _START.search(text)
+    if start is None:
+        return None
+    try:
+        value, end = json.JSONDecoder(parse_constant=_refuse).raw_decode(text, start.end())
+        leaves = leaves_of(value)
+    except (ValueError, RecursionError):
+        return None
+    size = end - start.end()
+    opens = start.start() == 0 and isinstance(value, dict)
+    return FoundJson(leaves, wrapped=size < len(text), dominant=opens or 2 * size > len(text))
+
+
+def leaves_of(value: Any, path: Path = ()) -> Leaves:
+    """Raises `ValueError` past `MAX_JSON_DEPTH`."""
+    if len(path) > MAX_JSON_DEPTH:
+        raise ValueError("JSON is nested too deeply")
+    if not (isinstance(value, _CONTAINERS) and value):
+        return {path: value}
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return {place: leaf for key, child in children for place, leaf in leaves_of(child, (*path, key)).items()}
+
+
+def call_leaves(calls: Sequence[ToolCall]) -> Leaves | None:
+    """Names and arguments, whatever the order of parallel calls. None for arguments in invalid JSON."""
+    read = []
+    for call in calls:
+        arguments = call.arguments.strip() or "{}"
+        # A custom tool takes any text.
+        leaves: Leaves = {(): arguments}
+        if arguments.startswith("{"):
+            found = find_json(arguments)
+            if found is None or found.wrapped:
+                return None
+            leaves = found.leaves
+        read.append((call.name, leaves))
+    read.sort(key=lambda call: (call[0], _sort_key(call[1])))
+    return {
+        (index, name, *path): leaf
+        for index, (name, leaves) in enumerate(read)
+        for path, leaf in leaves.items()
+    }
+
+
+def open_pairs(first: Leaves, second: Leaves) -> list[tuple[str, str]] | None:
+    """The free-text fields whose wording differs, or None when the two differ in anything else."""
+    if first.keys() != second.keys():
+        return None
+    unequal = [
+        (leaf, second[path]) for path, leaf in first.items() if _canonical(leaf) != _canonical(second[path])
+    ]
+    for left, right in unequal:
+        if not (isinstance(left, str) and isinstance(right, str) and (is_prose(left) or is_prose(right))):
+            return None
+    return unequal
+
+
+def is_prose(leaf: object) -> bool:
+    return isinstance(leaf, str) and count_words(leaf) > MAX_LABEL_WORDS
+
+
+def _canonical(leaf: Any) -> tuple[bool, Any]:
+    # Python holds that True equals 1; JSON does not.
+    return isinstance(leaf, bool), " ".join(leaf.casefold().split()) if isinstance(leaf, str) else leaf
+
+
+def _sort_key(leaves: Leaves) -> list[tuple[bool, str, str]]:
+    return sorted((is_prose(leaf), str(path), str(_canonical(leaf))) for path, leaf in leaves.items())
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
