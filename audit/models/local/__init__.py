@@ -1,0 +1,1 @@
+"""The local engine: transformers models, for the server and for offline runs alike."""

@@ -1,0 +1,84 @@
+"""Runs a causal model on packed tokens, so that each distinct prefix is computed once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from audit.models.local.attention import PackedPass, SlotMemory, packed_attention
+from audit.models.local.backend import Readout
+from audit.models.local.jobs import Job, ScoringJob
+from audit.models.local.planning import group_segments, plan_pass
+from audit.models.local.prefix_cache import PrefixCache
+from audit.models.local.vocabulary import Tokens
+
+ATTENTION_NAME = "spreadgate_packed"
+# (tokens in one pass, cost of one attention call in pairs of a token and a slot)
+CPU_TUNING = (256, 2_000)
+GPU_TUNING = (2048, 1_000_000)
+
+
+class PackedBackend:
+    shares_prefixes = True
+
+    def __init__(self, model: Any, slots: int) -> None:
+        self._body, self._head = model.base_model, model.get_output_embeddings()
+        self._device = model.device
+        self._pass_tokens, self._call_cost = CPU_TUNING if self._device.type == "cpu" else GPU_TUNING
+        self._cache = PrefixCache(slots)
+        self.memory = SlotMemory(slots)
+
+    def advance(self, jobs: Sequence[Job]) -> list[Readout]:
+        with self._cache.draft() as draft:
+            plan = plan_pass(jobs, draft, self._pass_tokens, self._cache.capacity)
+            self.memory.reserve(self._cache.size)
+            if plan.segments:
+                groups = group_segments(plan.segments, self._call_cost)
+                self._compute(PackedPass(groups, self.memory, self._device))
+            if not plan.rows:
+                return []
+            states = self.memory.read("states", torch.tensor(list(plan.read_slots), device=self._device))
+        return [Readout(self._head(states), states, plan.rows)]
+
+    def _compute(self, packed: PackedPass) -> None:
+        output = self._body(
+            input_ids=packed.tokens[None],
+            position_ids=packed.positions[None],
+            use_cache=False,
+            packed_pass=packed,
+        )
+        # With the last state cached too, a prompt seen before needs no layer at all.
+        self.memory.write("states", packed.slots, output.last_hidden_state[0])
+
+
+def open_packed(model: Any, cache_bytes: int) -> PackedBackend | None:
+    """A packed backend, if it gives this model's own results. Otherwise the model is left as it was."""
+    if not model.is_backend_compatible() or _differs_on_long_inputs(model.config.get_text_config()):
+        return None
+    probes = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]
+    inputs = torch.tensor(probes, device=model.device)[:, :-1]
+    expected = model(input_ids=inputs, use_cache=False).logits.float()
+    original = model.config._attn_implementation
+    transformers.AttentionInterface.register(ATTENTION_NAME, packed_attention)
+    try:
+        model.set_attn_implementation(ATTENTION_NAME)
+        trial = PackedBackend(model, slots=16)
+        jobs = [ScoringJob(Tokens(probe), start=1) for probe in probes]
+        [readout] = trial.advance(jobs)
+        found = torch.stack([readout.logits[readout.rows[job]] for job in jobs]).float()
+        tolerance = 1e-4 if model.dtype == torch.float32 else 5e-2
+        if (found - expected).norm() <= tolerance * expected.norm():
+            return PackedBackend(model, max(1, cache_bytes // trial.memory.bytes_per_slot))
+    # An architecture that cannot take packed input says so in its own way.
+    except (NotImplementedError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        pass
+    model.set_attn_implementation(original)
+    return None
+
+
+def _differs_on_long_inputs(config: Any) -> bool:
+    """Traits that a short trial cannot show: chunked attention, and positions scaled by the longest input."""
+    layers = set(getattr(config, "layer_types", None) or ())
+    rope = str(getattr(config, "rope_parameters", None))
+    return bool(layers - {"full_attention", "sliding_attention"}) or "dynamic" in rope or "longrope" in rope

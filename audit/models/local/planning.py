@@ -1,0 +1,75 @@
+"""Decides which tokens one packed pass computes, and which of them attend together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from audit.models.local.jobs import Job
+from audit.models.local.prefix_cache import Draft
+
+# Fetching a slot's key and value costs about as much as this many tokens' attention to it.
+FETCH_COST = 8
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Tokens to compute. They fill the last slots of `path`, and attend to all of it."""
+
+    path: list[int]
+    tokens: Sequence[int]
+
+    @property
+    def positions(self) -> range:
+        return range(len(self.path) - len(self.tokens), len(self.path))
+
+
+@dataclass
+class Plan:
+    segments: list[Segment] = field(default_factory=list)
+    # The slots whose output is wanted, each with its row in the readout.
+    read_slots: dict[int, int] = field(default_factory=dict)
+    rows: dict[Job, Sequence[int]] = field(default_factory=dict)
+
+
+def plan_pass(jobs: Sequence[Job], draft: Draft, most_tokens: int, most_slots: int) -> Plan:
+    """Takes the jobs in order until the pass is full. A long prompt takes several passes."""
+    plan = Plan()
+    for job in jobs:
+        matched = draft.match(job.tokens[: job.end])
+        # Jobs that do not fit in memory together would keep evicting each other.
+        if draft.held and len(draft.held) + job.end - len(draft.held.intersection(matched)) > most_slots:
+            break
+        token_room, read_room = most_tokens - len(draft.added), most_tokens - len(plan.read_slots)
+        stop = min(job.end, len(matched) + token_room, job.position + read_room)
+        if stop <= min(len(matched), job.position):
+            break
+        path = draft.extend(job.tokens[:stop], matched[:stop])
+        if stop > len(matched):
+            plan.segments.append(Segment(path, job.tokens[len(matched) : stop]))
+        if wanted := path[job.position :]:
+            plan.rows[job] = [plan.read_slots.setdefault(slot, len(plan.read_slots)) for slot in wanted]
+    return plan
+
+
+def group_segments(segments: Sequence[Segment], call_cost: int) -> list[list[Segment]]:
+    """Groups that each take one attention call, over all the slots that any member needs.
+
+    A larger group saves calls and fetches a shared prefix once, but computes pairs that the mask then
+    drops. Costs are in pairs of a token and a slot.
+    """
+
+    def cost(tokens: int, slots: int) -> int:
+        return call_cost + slots * (tokens + FETCH_COST)
+
+    groups: list[list[Segment]] = []
+    tokens = 0
+    slots: set[int] = set()
+    for segment in sorted(segments, key=lambda each: each.path):
+        apart = cost(tokens, len(slots)) + cost(len(segment.tokens), len(segment.path))
+        tokens += len(segment.tokens)
+        slots.update(segment.path)
+        if groups and cost(tokens, len(slots)) <= apart:
+            groups[-1].append(segment)
+        else:
+            groups.append([segment])
+            tokens, slots = len(segment.tokens), set(segment.path)
+    return groups
