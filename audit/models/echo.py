@@ -1,0 +1,83 @@
+"""Scores continuations from the log-probabilities that `/completions` echoes for a prompt."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import msgspec
+
+from audit.models.interface import Failure, Likelihoods
+
+# OpenAI's stand-in for a log-probability that it does not give.
+_PLACEHOLDER = -9999.0
+
+
+class NoEcho(Exception):
+    """The reply's log-probabilities are missing, or do not cover the prompt."""
+
+
+class Token(NamedTuple):
+    start: int
+    end: int
+    logprob: float | None
+
+
+class _Logprobs(msgspec.Struct):
+    tokens: list[str]
+    token_logprobs: list[float | None]
+    text_offset: list[int] | None = None
+
+
+class _Choice(msgspec.Struct):
+    text: str
+    logprobs: _Logprobs
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+
+
+def read_echo(content: bytes, text: str) -> list[Token]:
+    """The tokens of `text`, without any that the model added before or after it."""
+    try:
+        choice = msgspec.json.decode(content, type=_Completion).choices[0]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, IndexError):
+        raise NoEcho("the reply has no log-probabilities") from None
+    bounds, logprobs = _token_bounds(choice, text), choice.logprobs.token_logprobs
+    if bounds is None or len(bounds) != len(logprobs) + 1:
+        raise NoEcho("the log-probabilities do not cover the prompt")
+    tokens = [Token(*token) for token in zip(bounds, bounds[1:], logprobs, strict=False)]
+    return [token for token in tokens if token.start < len(text) and (token.end > 0 or token.start == 0)]
+
+
+def _token_bounds(choice: _Choice, text: str) -> list[int] | None:
+    pieces, offsets = choice.logprobs.tokens, choice.logprobs.text_offset
+    # The pieces may open with a start token, which some servers count in their offsets.
+    if (skipped := "".join(pieces).find(text)) >= 0:
+        return list(accumulate(map(len, pieces), initial=-skipped))
+    # Pieces of one character have no text of their own, so only the offsets can place them.
+    if not (pieces and offsets and offsets[0] == 0 and choice.text.startswith(text)):
+        return None
+    ordered = offsets == sorted(offsets) and offsets[-1] <= len(choice.text)
+    reaches_end = offsets[-1] + max(len(pieces[-1]), 1) >= len(text)
+    return [*offsets, len(choice.text)] if ordered and reaches_end else None
+
+
+def sum_continuations(prompt_length: int, echoes: Sequence[Sequence[Token]]) -> Likelihoods | Failure:
+    """A token may span the prompt's end, so every option is summed from the last boundary they all share."""
+    shared = set.intersection(*({token.start for token in tokens} for tokens in echoes))
+    boundary = max((start for start in shared if start <= prompt_length), default=0)
+    sums, counts = [], []
+    for tokens in echoes:
+        # Nothing precedes the first token, so it may have no probability.
+        scored = tokens[1:] if tokens and tokens[0].logprob is None else tokens
+        span = [token for token in scored if token.start >= boundary]
+        if not span or span[-1].end <= prompt_length:
+            return Failure("a continuation has no token to score")
+        values = [token.logprob for token in span if token.logprob not in (None, _PLACEHOLDER)]
+        if len(values) < len(span):
+            return Failure("the endpoint left out a token's log-probability")
+        sums.append(math.fsum(value or 0.0 for value in values))
+        counts.append(len(span))
+    return Likelihoods(tuple(sums), tuple(counts))

@@ -1,0 +1,177 @@
+"""HTTP calls to one OpenAI-style endpoint: bounded in number, retried, and patient with rate limits."""
+
+import asyncio
+import random
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+
+from audit.dialects.base import Body
+from audit.models.address import Address
+from audit.models.backoff import backoff_seconds, is_retryable, retry_after
+from audit.models.rejections import Rejected, holds_error, status_inside
+from audit.models.service import CallFailed
+from policies.errors import InputError, RunError
+
+MAX_CONCURRENCY = 1024
+MAX_REPLY_BYTES = 64 * 2**20
+# vLLM and uvicorn close an idle connection after five seconds, so ours expire first.
+_KEEP_ALIVE_SECONDS = 4
+
+
+class Patience(NamedTuple):
+    attempts: int = 4
+    connect_seconds: float = 10
+    reply_seconds: float = 600
+    # How long rate limits are waited out while no call gets through.
+    rate_limit_seconds: float = 600
+    # Scales every back-off, but not a wait that the endpoint asks for.
+    backoff_scale: float = 1.0
+
+
+class _Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+
+
+class Endpoint:
+    """Raises `CallFailed` for the fault of one call, and `RunError` when no call can succeed."""
+
+    def __init__(self, address: Address, concurrency: int, patience: Patience | None = None) -> None:
+        if not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY:,}")
+        self.address = address
+        self.concurrency = concurrency
+        self.has_answered = False
+        self._patience = patience or Patience()
+        self._slots = asyncio.Semaphore(concurrency)
+        self._session: aiohttp.ClientSession | None = None
+        self._jitter = random.Random()
+        self._paused_until = 0.0
+        self._limited_since: float | None = None
+
+    async def post(self, path: str, body: Body) -> Body:
+        """This method is a `Post`."""
+        content = await self.send(path, body)
+        try:
+            return msgspec.json.decode(content, type=Body)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise CallFailed("the reply is not a JSON object") from None
+
+    async def send(self, path: str, body: Body) -> bytes:
+        url, payload = self.address.url(path), msgspec.json.encode(body)
+        failures = limited = 0
+        async with self._slots:
+            while True:
+                await self._wait_out_pause()
+                try:
+                    response = await self._exchange(url, payload)
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    failures += 1
+                    self._check_connection(error, failures)
+                    await asyncio.sleep(self._backoff(failures - 1))
+                    continue
+                if response.status == 200:
+                    self.has_answered, self._limited_since = True, None
+                    return response.content
+                rejected = Rejected(response.status, response.content, self.address.secrets)
+                self._check_access(rejected)
+                asked = retry_after(response.headers, time.time())
+                if response.status == 429 or (response.status == 503 and asked):
+                    self._pause(asked or self._backoff(limited), limited)
+                    limited += 1
+                    continue
+                failures += 1
+                if failures == self._patience.attempts or not is_retryable(response.status, response.headers):
+                    raise rejected
+                await asyncio.sleep(self._backoff(failures - 1))
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _exchange(self, url: str, payload: bytes) -> _Response:
+        self._session = self._session or self._open_session()
+        # A redirect would take the key and the prompt somewhere that the user did not name.
+        async with self._session.post(url, data=payload, allow_redirects=False) as response:
+            content = bytearray()
+            async for chunk in response.content.iter_any():
+                content += chunk
+                if len(content) > MAX_REPLY_BYTES:
+                    raise CallFailed(f"the reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB")
+        whole = bytes(content)
+        status = status_inside(whole) if response.status == 200 and holds_error(whole) else response.status
+        return _Response(status, response.headers, whole)
+
+    def _open_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            headers=self.address.headers(),
+            timeout=aiohttp.ClientTimeout(
+                total=self._patience.reply_seconds, sock_connect=self._patience.connect_seconds
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=self.address.proxy(),
+        )
+
+    def _check_connection(self, error: Exception, failures: int) -> None:
+        """Raises when no attempt is left. aiohttp's own messages hold the URL, so they are not repeated."""
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            # An endpoint that has answered before may be restarting.
+            if failures >= (self._patience.attempts + 2 if self.has_answered else 2):
+                raise RunError(f"cannot reach {self.address}: {_cause(error)}") from None
+        elif isinstance(error, TimeoutError):
+            raise CallFailed(f"no reply within {self._patience.reply_seconds:g} s") from None
+        elif failures >= self._patience.attempts:
+            raise CallFailed(f"the connection broke ({type(error).__name__})") from None
+
+    def _check_access(self, rejected: Rejected) -> None:
+        if rejected.out_of_credit:
+            raise RunError(f"{self.address} says that the account is out of credit: {rejected.explanation}")
+        # Some routers answer 403 to one prompt that their moderation flags.
+        flagged = self.has_answered or "moderation" in rejected.detail
+        if rejected.status == 401 or (rejected.status == 403 and not flagged):
+            advice = (
+                "refuses the key" if self.address.key else "needs a key; name its variable with --api-key-env"
+            )
+            raise RunError(f"{self.address} {advice} ({rejected.explanation})")
+        if 300 <= rejected.status < 400:
+            raise RunError(f"{self.address} redirects ({rejected}): give the final address as --base-url")
+
+    def _pause(self, seconds: float, times_limited: int) -> None:
+        """One rate limit holds back every call, since they share the quota."""
+        now, limit = time.monotonic(), self._patience.rate_limit_seconds
+        if self._limited_since is None:
+            self._limited_since = now
+        # An endpoint that keeps asking for next to no wait is not taken at its word.
+        seconds = max(seconds, self._backoff(times_limited) / 8)
+        if now + seconds - self._limited_since > limit:
+            raise RunError(
+                f"{self.address} limits our rate for longer than we wait ({limit:g} s): "
+                "run again later, or with a lower --concurrency"
+            )
+        self._paused_until = max(self._paused_until, now + seconds)
+
+    async def _wait_out_pause(self) -> None:
+        # Another call may lengthen the pause meanwhile.
+        while (remaining := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(remaining)
+
+    def _backoff(self, attempt: int) -> float:
+        return backoff_seconds(attempt, self._jitter.random()) * self._patience.backoff_scale
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "TLS failed; check the certificate, or whether it speaks plain http"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its name was not found"
+    return (
+        "the connection timed out"
+        if isinstance(error, TimeoutError)
+        else "the connection failed; is it running?"
+    )

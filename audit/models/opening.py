@@ -1,0 +1,70 @@
+"""Opens a model by name: at an endpoint, from a hub, or from a folder."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from audit.models.address import Address
+from audit.models.endpoint import Endpoint
+from audit.models.interface import Model
+from audit.models.remote import RemoteModel
+from audit.models.remote_calls import ApiChoice
+from audit.models.service import Post
+from audit.offline.cache import CachedModel, OnProgress
+from audit.offline.text import FilePath
+from policies.errors import require_local_extra
+
+DEFAULT_CONCURRENCY = 8
+
+
+def open_model(
+    name: str,
+    base_url: str | None = None,
+    *,
+    api_key_env: str | None = None,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    api: ApiChoice = "auto",
+    cache_dir: FilePath | None = None,
+    on_progress: OnProgress | None = None,
+) -> CachedModel:
+    """Without `base_url`, the name is a hub name or a folder. Use the result in a `with` block.
+
+    With `cache_dir`, answers are saved there and a repeated run makes no call.
+    """
+    model: Model
+    if base_url is None:
+        require_local_extra("A model without --base-url")
+        from audit.models.local.model import LocalModel
+
+        model, identity = LocalModel(name), _revision(name)
+    else:
+        address = Address(base_url, api_key_env)
+        model, identity = RemoteModel(name, Endpoint(address, concurrency), api), f"{address} {api}"
+    try:
+        return CachedModel(model, cache_dir, identity, on_progress)
+    except BaseException:
+        model.close()
+        raise
+
+
+@asynccontextmanager
+async def open_post(
+    base_url: str, api_key_env: str | None = None, concurrency: int = DEFAULT_CONCURRENCY
+) -> AsyncIterator[Post]:
+    """For hosted scorers. Beside `CallFailed`, it raises `RunError` when no call can succeed."""
+    endpoint = Endpoint(Address(base_url, api_key_env), concurrency)
+    try:
+        yield endpoint.post
+    finally:
+        await endpoint.close()
+
+
+def _revision(name: str) -> str:
+    """Changes with the weights, so that a retrained or updated model never gets the old one's answers."""
+    if Path(name).is_dir():
+        files = sorted((path.name, path.stat()) for path in Path(name).iterdir() if path.is_file())
+        return repr([(file, status.st_size, status.st_mtime_ns) for file, status in files])
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else ""

@@ -1,0 +1,169 @@
+"""Turns one request into calls, and learns from rejections what this endpoint takes."""
+
+import asyncio
+import logging
+from typing import Literal
+
+import msgspec
+
+from audit.dialects.base import Body, Dialect, Reply, Unreadable
+from audit.dialects.chat import Chat
+from audit.dialects.completions import Completions
+from audit.models.echo import NoEcho, Token, read_echo, sum_continuations
+from audit.models.endpoint import Endpoint
+from audit.models.interface import (
+    Failure,
+    Generation,
+    GenerationRequest,
+    Likelihoods,
+    Message,
+    ScoringRequest,
+)
+from audit.models.rejections import Rejected
+from audit.models.service import CallFailed
+from policies.errors import InputError, RunError
+
+# How a plain prompt is sent. `auto` tries `/completions`, then one user message.
+ApiChoice = Literal["auto", "chat", "completions"]
+
+_CHAT, _COMPLETIONS = Chat(), Completions()
+# What to send in place of a parameter that a model refuses; None leaves it out.
+_SUBSTITUTES = {"max_tokens": "max_completion_tokens", "stop": None, "seed": None, "temperature": None}
+
+log = logging.getLogger(__name__)
+
+
+class RemoteCalls:
+    def __init__(self, model: str, endpoint: Endpoint, api: ApiChoice) -> None:
+        self._model = model
+        self._endpoint = endpoint
+        self._api = api
+        self._refused: set[str] = set()
+        self._echo_works = False
+        self._echo_check = asyncio.Lock()
+        self._echo_tokens = 0
+        self._no_echo: InputError | None = None
+
+    async def generate(self, request: GenerationRequest) -> Generation | Failure:
+        while True:
+            dialect = _COMPLETIONS if isinstance(request.prompt, str) and self._api != "chat" else _CHAT
+            body = self._body(request, dialect)
+            try:
+                content = await self._endpoint.send(dialect.path, body)
+                reply = dialect.read_reply(content, streamed=False)
+            except Rejected as rejected:
+                if not self._adapt(rejected, dialect, body):
+                    return Generation("", "filtered") if rejected.filtered else self._failure(rejected)
+            except CallFailed as error:
+                return Failure(str(error))
+            except Unreadable as error:
+                return Failure(f"the reply could not be read ({error.reason})")
+            else:
+                if dialect is _COMPLETIONS and self._api == "auto":
+                    self._api = "completions"
+                return _as_generation(reply, request.stop)
+
+    async def score(self, request: ScoringRequest) -> Likelihoods | Failure:
+        prompt = request.prompt
+        if not isinstance(prompt, str) or self._api == "chat":
+            raise InputError("an endpoint gives no log-probabilities for a chat prompt: use a plain one")
+        if not request.continuations:
+            return Likelihoods((), ())
+        try:
+            echoes = [await self._echo(prompt + ending) for ending in request.continuations]
+        except Rejected as rejected:
+            return self._failure(rejected)
+        except (CallFailed, NoEcho) as error:
+            return Failure(str(error))
+        return sum_continuations(len(prompt), echoes)
+
+    def _body(self, request: GenerationRequest, dialect: Dialect) -> Body:
+        prompt = request.prompt
+        body: Body = {"model": self._model}
+        if dialect is _CHAT:
+            messages = (Message("user", prompt),) if isinstance(prompt, str) else prompt
+            body["messages"] = msgspec.to_builtins(messages)
+        else:
+            body["prompt"] = prompt
+        settings = {
+            "max_tokens": request.max_tokens,
+            "temperature": request.temperature,
+            "top_p": request.top_p if request.top_p != 1 else None,
+            # OpenAI takes four at most. All of them are applied to the reply as well.
+            "stop": list(request.stop[:4]) or None,
+            "seed": request.seed,
+        }
+        for name, value in settings.items():
+            sent_as = _SUBSTITUTES[name] if name in self._refused else name
+            if sent_as and value is not None:
+                body[sent_as] = value
+        return body
+
+    def _adapt(self, rejected: Rejected, dialect: Dialect, body: Body) -> bool:
+        """Whether the request is worth sending again, now that this rejection has been taken in."""
+        for name in _SUBSTITUTES:
+            if name in body and rejected.refuses(name):
+                if name == "temperature" and name not in self._refused:
+                    log.warning("%s takes no temperature, so it samples at its own.", self._model)
+                self._refused.add(name)
+                return True
+        if dialect is _COMPLETIONS and rejected.wrong_path and self._api != "completions":
+            self._api = "chat"
+            return True
+        return False
+
+    def _failure(self, rejected: Rejected) -> Failure:
+        if rejected.wrong_path and not self._endpoint.has_answered:
+            raise RunError(
+                f"{self._endpoint.address} does not serve the model {self._model!r} "
+                f"({rejected.explanation}); check --model and --base-url, which usually ends in /v1"
+            )
+        return Failure(rejected.explanation, rejected.too_long)
+
+    async def _echo(self, text: str) -> list[Token]:
+        """Calls go one at a time until one has shown that the endpoint scores prompts."""
+        if not self._echo_works:
+            async with self._echo_check:
+                if self._no_echo:
+                    raise self._no_echo
+                if not self._echo_works:
+                    tokens = await self._checked_echo(text)
+                    self._echo_works = True
+                    return tokens
+        return await self._send_echo(text)
+
+    async def _checked_echo(self, text: str) -> list[Token]:
+        try:
+            return await self._send_echo(text)
+        except NoEcho as error:
+            cause = str(error)
+        except Rejected as rejected:
+            if rejected.too_long or rejected.filtered or not (rejected.status < 500 or rejected.wrong_path):
+                raise
+            if self._echo_tokens == 0 and "max_tokens" in rejected.parameter + rejected.detail:
+                self._echo_tokens = 1
+                return await self._checked_echo(text)
+            cause = rejected.explanation
+        self._no_echo = InputError(
+            f"{self._endpoint.address} cannot score prompts for {self._model!r}, which needs /completions "
+            f"with echo and logprobs ({cause}): score generated text instead, or use a local model"
+        )
+        raise self._no_echo
+
+    async def _send_echo(self, text: str) -> list[Token]:
+        body = {"model": self._model, "prompt": text, "max_tokens": self._echo_tokens}
+        content = await self._endpoint.send(
+            _COMPLETIONS.path, body | {"temperature": 0, "echo": True, "logprobs": 1}
+        )
+        return read_echo(content, text)
+
+
+def _as_generation(reply: Reply, stop: tuple[str, ...]) -> Generation | Failure:
+    reasoned = reply.reasoning or (reply.usage and reply.usage.reasoning_tokens)
+    if reply.finish == "length" and reasoned and not reply.text.strip():
+        return Failure("the model spent all its tokens on reasoning and gave no answer")
+    if stops := [reply.text.index(marker) for marker in stop if marker and marker in reply.text]:
+        return Generation(reply.text[: min(stops)], "stop", reply.usage)
+    return Generation(
+        reply.text, reply.finish if reply.finish in ("length", "filtered") else "stop", reply.usage
+    )

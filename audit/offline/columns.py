@@ -1,0 +1,44 @@
+"""Matches the column names that a caller needs to those that a file has."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from policies.errors import InputError
+
+MAX_COLUMNS = 1000
+_SHOWN_COLUMNS = 30
+
+
+def clean_cell(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip().strip("\x00\ufeff").strip())
+
+
+def fold_name(name: str) -> str:
+    """`Gold Label`, `gold-label` and `gold_label` are one name."""
+    return re.sub(r"[\s_-]+", "_", clean_cell(name).casefold())
+
+
+def match_columns(found: Sequence[str], required: Sequence[str], source: str) -> dict[str, str]:
+    """For each required name, the file's own spelling of it."""
+    if len(found) > MAX_COLUMNS:
+        raise InputError(f"{source} has more columns than the limit of {MAX_COLUMNS:,}")
+    matches, missing = {}, []
+    for name in dict.fromkeys(required):
+        alike = [column for column in found if column == name] or [
+            column for column in found if fold_name(column) == fold_name(name) and column not in required
+        ]
+        if len(alike) > 1:
+            raise InputError(f"{source} has several columns that could be {name!r}: {_listed(alike)}")
+        if alike and alike[0] not in matches.values():
+            matches[name] = alike[0]
+        else:
+            missing.append(name)
+    if missing:
+        raise InputError(f"{source} has no column {_listed(missing)}; its columns are {_listed(found)}")
+    return matches
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = [repr(name[:60]) for name in names]
+    return ", ".join(shown[:_SHOWN_COLUMNS]) + (", ..." if len(shown) > _SHOWN_COLUMNS else "") or "none"

@@ -1,0 +1,76 @@
+"""The response cache's file: answers by key, in SQLite, shared safely between runs."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from policies.errors import InputError, RunError
+
+FORMAT_VERSION = 1
+FILE_NAME = "responses.sqlite"
+_BUSY_SECONDS = 30
+
+
+class SavedAnswers:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        try:
+            # Answers may hold private text.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)
+            self._connection = sqlite3.connect(
+                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            self._prepare()
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(self._complaint(error)) from None
+
+    def get(self, key: bytes) -> bytes | None:
+        with self._reporting():
+            row = self._connection.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def put(self, key: bytes, answer: bytes) -> None:
+        with self._reporting():
+            self._connection.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", (key, answer))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _prepare(self) -> None:
+        (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            self.close()
+            raise InputError(self._complaint(f"a newer release wrote it, in format version {version}"))
+        self._use_write_ahead_log()
+        self._connection.executescript(f"""
+            PRAGMA synchronous = NORMAL;
+            CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, answer BLOB NOT NULL) WITHOUT ROWID;
+            PRAGMA user_version = {FORMAT_VERSION};
+        """)
+
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for this switch when two runs create the file at the same moment."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise RunError(self._complaint(error)) from None
+
+    def _complaint(self, cause: object) -> str:
+        return (
+            f"cannot use the response cache {self._path} ({cause}): pass another --cache-dir, or --no-cache"
+        )

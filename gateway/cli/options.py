@@ -1,0 +1,130 @@
+"""The flags, the progress bar and the output that offline commands share."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from audit.models.endpoint import MAX_CONCURRENCY
+from audit.models.opening import DEFAULT_CONCURRENCY as DEFAULT_CONCURRENCY
+from audit.models.opening import open_model
+from audit.models.remote_calls import ApiChoice
+from audit.offline.cache import CachedModel, CallCounts
+from audit.offline.runs import check_writable, encode_json
+
+DEFAULT_CACHE_DIR = Path(".spreadgate/cache")
+_SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def _writable(path: Path | None) -> Path | None:
+    if path is not None:
+        check_writable(path)
+    return path
+
+
+ModelName = Annotated[
+    str, typer.Option("--model", help="The endpoint's name for the model; else a hub name or a folder.")
+]
+BaseUrl = Annotated[
+    str | None, typer.Option("--base-url", help="An OpenAI-style endpoint, such as http://127.0.0.1:8000/v1.")
+]
+ApiKeyEnv = Annotated[
+    str | None, typer.Option("--api-key-env", help="The environment variable that holds the endpoint's key.")
+]
+Api = Annotated[
+    ApiChoice,
+    typer.Option("--api", help="How plain prompts are sent. auto: /completions, else one user message."),
+]
+Concurrency = Annotated[
+    int, typer.Option("--concurrency", min=1, max=MAX_CONCURRENCY, help="Most calls to an endpoint at once.")
+]
+CacheDir = Annotated[Path, typer.Option("--cache-dir", help="Where answers are saved, so that runs resume.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor save answers.")]
+Out = Annotated[Path | None, typer.Option("--out", callback=_writable, help="Save the run to this file.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, max=2**31 - 1, help="Seeds every random choice.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for programs.")]
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """The flags that say how a command reaches its models."""
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api: ApiChoice = "auto"
+    concurrency: int = DEFAULT_CONCURRENCY
+    cache_dir: Path = DEFAULT_CACHE_DIR
+    no_cache: bool = False
+
+    @contextmanager
+    def open(self, name: str, total: int | None = None) -> Iterator[CachedModel]:
+        """The model, with a progress bar. Without `total`, the bar grows as requests are made."""
+        with (
+            progress_bar(name, total) as update,
+            open_model(
+                name,
+                self.base_url,
+                api_key_env=self.api_key_env,
+                concurrency=self.concurrency,
+                api=self.api,
+                cache_dir=None if self.no_cache else self.cache_dir,
+                on_progress=lambda finished, asked: update(finished, max(total or 0, asked)),
+            ) as model,
+        ):
+            try:
+                yield model
+            except BaseException:
+                if not self.no_cache and model.counts.calls > model.counts.failures:
+                    note(f"The answers so far are saved in {self.cache_dir}; the same command resumes.")
+                raise
+        note(_closing_line(name, model.counts))
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None = None) -> Iterator[Callable[[int, int | None], None]]:
+    """Gives `update(done, total)`. Where standard error is no terminal, it prints a line now and then."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _progress_lines(description)
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    with Progress(
+        *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    """One line of UTF-8, whatever the locale."""
+    typer.echo(encode_json(value))
+
+
+def _progress_lines(description: str) -> Callable[[int, int | None], None]:
+    last_line = time.monotonic()
+
+    def update(done: int, total: int | None) -> None:
+        nonlocal last_line
+        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LOG_LINES:
+            last_line = time.monotonic()
+            note(f"{description}: {done:,} of {total:,}" if total else f"{description}: {done:,}")
+
+    return update
+
+
+def _closing_line(name: str, counts: CallCounts) -> str:
+    line = f"{name}: {counts.calls:,} calls, {counts.hits:,} answers reused"
+    if counts.failures:
+        return f"{line}, {counts.failures:,} calls failed (the first: {counts.first_failure})"
+    return line
