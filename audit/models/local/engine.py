@@ -9,6 +9,7 @@ from audit.models.local.backend import STEP_JOBS, Backend, Readout
 from audit.models.local.jobs import Job
 from audit.models.local.loading import LoadOptions, explain_load_errors, load_pretrained, one_line
 from audit.models.local.vocabulary import Vocabulary
+from policies.errors import RunError
 
 CACHE_MEGABYTES = 1024
 
@@ -37,7 +38,8 @@ class Engine:
 
     def backlog(self, *, urgent: bool = False) -> int:
         """Jobs that are waiting or running."""
-        return len(self._unfinished(urgent))
+        with self._lock:
+            return sum(not job.finished for job in self._queues[urgent])
 
     def step(self) -> bool:
         """Does a little of the most pressing work. False when there is none."""
@@ -60,9 +62,11 @@ class Engine:
         try:
             with torch.inference_mode():
                 moved = [job for readout in self._backend.advance(jobs) for job in _hand_out(readout)]
+        except torch.AcceleratorError as error:
+            raise RunError(f"the GPU failed, and only a new process can use it: {one_line(error)}") from error
         # Running out of memory, most likely. Later jobs may well succeed, so the engine goes on.
         except (RuntimeError, MemoryError) as error:
-            moved = [job for job in jobs if not job.cancelled]
+            moved = jobs
             for job in moved:
                 job.error = f"the model failed: {one_line(error)}"
         finally:

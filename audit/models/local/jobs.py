@@ -53,8 +53,9 @@ class Job:
         return self.position >= self.end or self.cancelled or self.error is not None
 
     def read(self, logprobs: Row, state: Row) -> None:
-        self.position += 1
+        # In this order, another thread never sees the job as finished before its result is whole.
         self._use(logprobs, state)
+        self.position += 1
 
     def _use(self, logprobs: Row, state: Row) -> None:
         raise NotImplementedError
@@ -73,7 +74,7 @@ class ScoringJob(Job):
         return sum(each.logprob for each in self.scored)
 
     def _use(self, logprobs: Row, state: Row) -> None:
-        self.scored.append(_score(self.tokens[self.position], logprobs, self._alternatives))
+        self.scored.append(_score(self.tokens[self.position + 1], logprobs, self._alternatives))
 
 
 class StateJob(Job):

@@ -33,7 +33,7 @@ AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 class LocalModel:
-    """A causal or encoder-decoder model from a hub name or a folder. Calls from several threads take turns."""
+    """A causal or encoder-decoder model from a hub name or a folder. Threads take turns on it."""
 
     def __init__(
         self, name: str, options: LoadOptions | None = None, cache_megabytes: int = CACHE_MEGABYTES

@@ -25,9 +25,9 @@ class Cohort:
     mask: Any
     cache: Any = None
 
-    def drop_finished(self) -> None:
-        rows = [row for row, job in enumerate(self.jobs) if not job.finished]
-        if self.cache is not None and len(rows) < len(self.jobs):
+    def keep(self, unfinished: Sequence[Job]) -> None:
+        rows = [row for row, job in enumerate(self.jobs) if job in unfinished]
+        if len(rows) < len(self.jobs):
             self.jobs = [self.jobs[row] for row in rows]
             self.encoded, self.mask = self.encoded[rows], self.mask[rows]
             self.cache.reorder_cache(torch.tensor(rows, device=self.mask.device))
@@ -44,6 +44,8 @@ class Seq2SeqBackend:
 
     def advance(self, jobs: Sequence[Job]) -> list[Readout]:
         cohorts = list(dict.fromkeys(job.memory for job in jobs if job.memory))
+        for cohort in cohorts:
+            cohort.keep(jobs)
         running = sum(1 for job in jobs if job.memory)
         newcomers = [job for job in jobs if job.grows and not job.memory]
         # Under a backlog, waiting for more newcomers keeps the batches large.
@@ -61,7 +63,6 @@ class Seq2SeqBackend:
         return cohort
 
     def _generate(self, cohort: Cohort) -> Readout:
-        cohort.drop_finished()
         targets = [job.tokens if cohort.cache is None else job.tokens[-1:] for job in cohort.jobs]
         cache = {self._cache_name: cohort.cache, "use_cache": True}
         output = self._decode(targets, cohort.encoded, cohort.mask, cache)

@@ -46,8 +46,8 @@ class Vocabulary:
         self._decoder_start = _ids(generation.decoder_start_token_id) + _ids(generation.forced_bos_token_id)
         self._document_start = (_ids(tokenizer.bos_token_id) + _ids(tokenizer.eos_token_id))[:1]
         # Some tokenizers open every text with a token. One that closes it is left out: the text goes on.
-        marked = self._encode("a", special=True)
-        self.opening = marked[: marked.index(self._encode("a")[0])]
+        self._letter, marked = self._encode("a"), self._encode("a", special=True)
+        self.opening = marked[: marked.index(self._letter[0])]
 
     def prompt(self, prompt: ModelInput) -> Tokens:
         return self.from_ids(self._prompt_ids(prompt))
@@ -106,13 +106,12 @@ class Vocabulary:
 
     def token_bytes(self, token: int) -> bytes:
         """One token's bytes, which may be part of a character."""
-        from transformers.convert_slow_tokenizer import bytes_to_unicode
-
         # Some decoders drop the space that opens a text, so the token is decoded after another.
-        before = self._encode("a")
-        text = self.decode([*before, token], special=True).removeprefix(self.decode(before))
+        text = self.decode([*self._letter, token], special=True).removeprefix(self.decode(self._letter))
         if BROKEN not in text:
             return text.encode()
+        from transformers.convert_slow_tokenizer import bytes_to_unicode
+
         spelling = self._tokenizer.convert_ids_to_tokens(token)
         if match := BYTE_TOKEN.fullmatch(spelling):
             return bytes.fromhex(match[1])

@@ -1,0 +1,1 @@
+"""One local model behind OpenAI's API, in a process of its own."""

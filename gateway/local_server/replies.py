@@ -1,0 +1,125 @@
+"""The JSON of each endpoint's replies and stream chunks."""
+
+import time
+import uuid
+from abc import ABC, abstractmethod
+
+from audit.dialects.base import Body
+from audit.models.local.vocabulary import Vocabulary
+from gateway.local_server.choices import Piece, ShownToken
+from gateway.local_server.parameters import Order
+
+# What OpenAI reports for a token that cannot occur. JSON has no infinity.
+IMPOSSIBLE = -9999.0
+
+
+class Reply(ABC):
+    id_prefix: str
+    whole_object: str
+    chunk_object: str
+
+    def __init__(self, model: str, vocabulary: Vocabulary, order: Order) -> None:
+        self._vocabulary = vocabulary
+        self._with_logprobs = order.alternatives is not None
+        self._head = {
+            "id": f"{self.id_prefix}-{uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": model,
+        }
+
+    def whole(self, pieces: list[Piece], usage: Body) -> Body:
+        choices = [self._choice(piece, self._whole_text(piece)) for piece in pieces]
+        return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage}
+
+    def chunks(self, pieces: list[Piece]) -> list[Body]:
+        return [self._chunk([self._choice(piece, self._chunk_text(piece))]) for piece in pieces]
+
+    def usage_chunk(self, usage: Body) -> Body:
+        return {**self._chunk([]), "usage": usage}
+
+    def _chunk(self, choices: list[Body]) -> Body:
+        return {**self._head, "object": self.chunk_object, "choices": choices}
+
+    def _choice(self, piece: Piece, text: Body) -> Body:
+        logprobs = self._logprobs(piece.tokens) if self._with_logprobs else None
+        return {"index": piece.index, **text, "logprobs": logprobs, "finish_reason": piece.finish}
+
+    def _spelling(self, token: int) -> str:
+        """A token on its own. One that is part of a character is spelt in bytes, as OpenAI does."""
+        raw = self._vocabulary.token_bytes(token)
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            return "bytes:" + "".join(f"\\x{byte:02x}" for byte in raw)
+
+    @abstractmethod
+    def _whole_text(self, piece: Piece) -> Body: ...
+
+    def _chunk_text(self, piece: Piece) -> Body:
+        return self._whole_text(piece)
+
+    @abstractmethod
+    def _logprobs(self, tokens: list[ShownToken]) -> Body: ...
+
+
+class CompletionReply(Reply):
+    id_prefix = "cmpl"
+    whole_object = chunk_object = "text_completion"
+
+    def _whole_text(self, piece: Piece) -> Body:
+        return {"text": piece.text}
+
+    def _logprobs(self, tokens: list[ShownToken]) -> Body:
+        return {
+            "tokens": [each.text for each in tokens],
+            "token_logprobs": [
+                max(each.score.logprob, IMPOSSIBLE) if each.score else None for each in tokens
+            ],
+            "top_logprobs": [self._top(each) for each in tokens],
+            "text_offset": [each.offset for each in tokens],
+        }
+
+    def _top(self, shown: ShownToken) -> dict[str, float] | None:
+        """The likeliest tokens, and always the one that is there."""
+        if (score := shown.score) is None:
+            return None
+        top: dict[str, float] = {}
+        for token, logprob in (*score.alternatives, (score.token, score.logprob)):
+            top.setdefault(
+                shown.text if token == score.token else self._spelling(token), max(logprob, IMPOSSIBLE)
+            )
+        return top
+
+
+class ChatReply(Reply):
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, model: str, vocabulary: Vocabulary, order: Order) -> None:
+        super().__init__(model, vocabulary, order)
+        self._opened: set[int] = set()
+
+    def _whole_text(self, piece: Piece) -> Body:
+        return {"message": {"role": "assistant", "content": piece.text, "refusal": None}}
+
+    def _chunk_text(self, piece: Piece) -> Body:
+        # Clients join the deltas field by field, so the role is sent once.
+        role = {} if piece.index in self._opened else {"role": "assistant"}
+        self._opened.add(piece.index)
+        return {"delta": {**role, "content": piece.text}}
+
+    def _logprobs(self, tokens: list[ShownToken]) -> Body:
+        content = [
+            {
+                **self._entry(score.token, score.logprob),
+                "top_logprobs": [self._entry(*pair) for pair in score.alternatives],
+            }
+            for each in tokens
+            if (score := each.score)
+        ]
+        return {"content": content, "refusal": None}
+
+    def _entry(self, token: int, logprob: float) -> Body:
+        raw = list(self._vocabulary.token_bytes(token))
+        return {"token": self._spelling(token), "logprob": max(logprob, IMPOSSIBLE), "bytes": raw}

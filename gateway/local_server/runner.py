@@ -1,0 +1,56 @@
+"""Runs the engine on a thread of its own, so that the server answers while the model computes."""
+
+import asyncio
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from audit.models.local.engine import Engine
+from audit.models.local.jobs import Job
+from gateway.local_server.refusal import Refusal
+
+QUEUE_SEQUENCES = 256
+
+
+class Runner:
+    def __init__(self, engine: Engine, queue_sequences: int = QUEUE_SEQUENCES) -> None:
+        self.engine = engine
+        self._queue_sequences = queue_sequences
+        self._wake = threading.Event()
+        self._stopping = False
+
+    def work(self) -> None:
+        """Returns after `stop`."""
+        while not self._stopping:
+            self._wake.clear()
+            if not self.engine.step() and not self._stopping:
+                self._wake.wait()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def check_room(self, live: bool) -> None:
+        """Live and shadow calls have a queue each, so that shadow calls never cost a live one its place."""
+        if self.engine.backlog(urgent=live) >= self._queue_sequences:
+            message = f"the model's queue is full ({self._queue_sequences} sequences); try again shortly"
+            raise Refusal(429, "queue_full", message)
+
+    @contextmanager
+    def running(self, jobs: Sequence[Job], live: bool) -> Iterator[asyncio.Event]:
+        """Gives an event that is set whenever a job moves. Leaving the block stops the jobs."""
+        self.check_room(live)
+        loop, moved = asyncio.get_running_loop(), asyncio.Event()
+
+        def notify() -> None:
+            loop.call_soon_threadsafe(moved.set)
+
+        for job in jobs:
+            job.on_step = notify
+        self.engine.submit(jobs, urgent=live)
+        self._wake.set()
+        try:
+            yield moved
+        finally:
+            for job in jobs:
+                job.cancelled = True
