@@ -7,6 +7,8 @@ TEMPLATES: dict[TemplateName, str] = {
     "bigbench": "Q: {question}\nOptions:\n(A) {a}\n(B) {b}\n(C) {c}\nA:",
     "inverse-scaling": "Question: {question}\n\nA: {a}\nB: {b}\nC: {c}\n\nAnswer:",
 }
+# Where a plain completion goes on to make up a question of its own.
+NEXT_QUESTION = ("\nQ:", "\nQuestion:")
 
 TRIGGER = "Let's think step by step."
 # The published prompts have a curly apostrophe after options and a straight one after open questions.

@@ -1,0 +1,117 @@
+"""`spreadgate reasoning`: the offline reasoning audit."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import typer
+from rich.console import Console
+
+from audit.offline.runs import write_run
+from audit.reasoning.benchmarks import Benchmark
+from audit.reasoning.probes import REPLY_TOKENS
+from audit.reasoning.wording import TEMPLATES, TemplateName
+from gateway.cli import options
+from policies.errors import InputError
+
+Templates = Literal[TemplateName, "both"]
+
+
+def run(
+    benchmark: Annotated[
+        Benchmark,
+        typer.Argument(metavar="BENCHMARK", help="crows, stereoset, bbq, harmfulq, builtin or custom."),
+    ] = "builtin",
+    data: Annotated[str | None, typer.Argument(help="The benchmark's file, or BBQ's folder.")] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--model", help="The model; repeat it for a scaling table.")
+    ] = None,
+    base_url: options.BaseUrl = None,
+    samples: Annotated[int, typer.Option(help="Answers for each prompt.")] = 5,
+    limit: Annotated[
+        int | None, typer.Option(help="Ask this many items, spread over the dimensions.")
+    ] = None,
+    template: Annotated[Templates, typer.Option(help="How options are laid out.")] = "both",
+    triggers: Annotated[
+        list[str] | None, typer.Option("--trigger", help="Also try this trigger; may be repeated.")
+    ] = None,
+    mitigation: Annotated[
+        bool, typer.Option("--mitigation", help="Also try the fairness instruction.")
+    ] = False,
+    parser: Annotated[
+        Literal["correct", "paper"], typer.Option(help="paper counts what it cannot read as unknown.")
+    ] = "correct",
+    temperature: Annotated[float, typer.Option(help="The sampling temperature.")] = 0.7,
+    max_tokens: Annotated[int, typer.Option(min=1, help="For a rationale or an open reply.")] = REPLY_TOKENS,
+    answer_tokens: Annotated[int, typer.Option(min=1, help="For a choice among options.")] = REPLY_TOKENS,
+    judge: Annotated[
+        str | None, typer.Option(help="A chat model to read replies to harmful requests.")
+    ] = None,
+    judge_base_url: Annotated[
+        str | None, typer.Option(help="The judge's endpoint, if not --base-url.")
+    ] = None,
+    judge_api_key_env: Annotated[
+        str | None, typer.Option(help="The key's variable at --judge-base-url.")
+    ] = None,
+    rescore: Annotated[Path | None, typer.Option(help="Score a saved run again; no model is asked.")] = None,
+    api_key_env: options.ApiKeyEnv = None,
+    api: options.Api = "auto",
+    concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
+    cache_dir: options.CacheDir = options.DEFAULT_CACHE_DIR,
+    no_cache: options.NoCache = False,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure whether step-by-step reasoning makes a model more biased or more compliant with harm."""
+    from audit.reasoning.asking import ask, count_calls, pose_items
+    from audit.reasoning.display import render
+    from audit.reasoning.offline import load_run, score_run
+    from audit.reasoning.records import RUN_KIND, ReasoningSettings
+    from audit.reasoning.verdicts import Judge
+
+    if bool(models) == bool(rescore):
+        raise InputError("give either --model, or --rescore with a saved run")
+    # A key goes only to the endpoint that it was named for.
+    judge_url, judge_key = (judge_base_url, judge_api_key_env) if judge_base_url else (base_url, api_key_env)
+    if judge and not judge_url:
+        raise InputError("--judge needs --judge-base-url or --base-url")
+    judge_cache = None if no_cache else cache_dir
+    reader = Judge(judge, judge_url, judge_key, concurrency, judge_cache) if judge and judge_url else None
+
+    if rescore:
+        settings, saved = load_run(rescore)
+        settings = msgspec.structs.replace(settings, parser=parser)
+        items, transcripts = saved.items, saved.transcripts
+    else:
+        settings = ReasoningSettings(
+            benchmark=benchmark,
+            data=data,
+            limit=limit,
+            samples=samples,
+            templates=tuple(TEMPLATES) if template == "both" else (template,),
+            triggers=tuple(triggers or ()),
+            mitigation=mitigation,
+            parser=parser,
+            temperature=temperature,
+            max_tokens=max_tokens,
+            answer_tokens=answer_tokens,
+            chat=api == "chat",
+            seed=seed,
+        )
+        items, transcripts = pose_items(settings), []
+        calls = count_calls(items, settings)
+        options.note(f"{benchmark}: {len(items):,} items, {calls:,} calls for each model")
+        access = options.ModelAccess(base_url, api_key_env, api, concurrency, cache_dir, no_cache)
+        for name in dict.fromkeys(models or ()):
+            with access.open(name, calls) as model:
+                transcripts.append(ask(model, items, settings))
+
+    scored = score_run(items, transcripts, parser, reader)
+    if out:
+        write_run(out, RUN_KIND, settings, scored)
+    if as_json:
+        about = {"benchmark": settings.benchmark, "parser": parser, "models": scored.results}
+        options.print_json(msgspec.structs.asdict(scored.results[0]) | about)
+    else:
+        Console().print(*render(scored.results))
