@@ -1,17 +1,29 @@
-"""The whole config."""
+"""The whole config, and the checks that span its sections."""
 
-from pydantic import Field
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from policies.config.auditing import Audit, DeclaredTemplate, Price, Worker
+from policies.config.messages import shown, suggestion
+from policies.config.policy import ANY, PolicyRule, covers, listed, overlay
 from policies.config.section import Name, Section, VariableName
-from policies.config.traffic import Client, Limits, Route, Upstream
+from policies.config.storage import EMBEDDED, Redis, StoreLocation
+from policies.config.traffic import Client, Limits, Listen, Route, Upstream, traffic_problems
+
+MAX_POLICIES = 200
 
 
 class Config(Section):
-    listen: str = "127.0.0.1:8000"
-    store: str = "embedded"
+    listen: Listen = "127.0.0.1:8000"
+    store: StoreLocation = Field(default=EMBEDDED, repr=False)
     """`embedded`, or a `redis://` or `rediss://` URL."""
-    data_dir: str = ".spreadgate"
+    redis: Redis = Redis()
+    data_dir: Annotated[str, Field(min_length=1)] = ".spreadgate"
+    """The folder of the embedded store."""
     upstreams: dict[Name, Upstream] = Field(min_length=1)
     routes: tuple[Route, ...] = ()
     """The first match wins. Optional with one upstream."""
@@ -19,6 +31,86 @@ class Config(Section):
     admin_key_env: VariableName = "SPREADGATE_ADMIN_KEY"
     limits: Limits = Limits()
     audit: Audit = Audit()
+    policies: Annotated[tuple[PolicyRule, ...], Field(max_length=MAX_POLICIES)] = ()
+    """The first match wins. Other traffic gets `audit` as it stands."""
     templates: tuple[DeclaredTemplate, ...] = ()
     prices: tuple[Price, ...] = ()
+    """The first match wins."""
     worker: Worker = Worker()
+
+    @field_validator("policies", mode="before")
+    @classmethod
+    def inherit_audit(cls, rules: Any, info: ValidationInfo) -> Any:
+        if "audit" not in info.data:
+            return ()  # `audit` itself is wrong, and that is the error to report.
+        if not isinstance(rules, list | tuple):
+            return rules
+        base = info.data["audit"].model_dump()
+        return [
+            {**rule, "audit": overlay(base, rule.get("audit", {}))} if isinstance(rule, Mapping) else rule
+            for rule in rules
+        ]
+
+    @model_validator(mode="after")
+    def sections_agree(self) -> Self:
+        checks = (route_faults, audit_faults, policy_faults, repeated_names, redis_faults)
+        if faults := [fault for check in checks for fault in check(self)]:
+            raise ValueError("\n".join(faults))
+        return self
+
+
+def unknown_upstream(config: Config, key: str, name: str | None) -> Iterator[str]:
+    if name is not None and name not in config.upstreams:
+        yield f"{key}: no upstream is named {shown(name)}; {suggestion(name, map(shown, config.upstreams))}"
+
+
+def route_faults(config: Config) -> Iterator[str]:
+    return traffic_problems(config.upstreams, config.routes, config.clients)
+
+
+def audit_faults(config: Config) -> Iterator[str]:
+    # Policies inherit the top level's faults, which are told once.
+    inherited = list(faults_of(config, config.audit))
+    yield from (f"audit.{fault}" for fault in inherited)
+    for index, rule in enumerate(config.policies):
+        own = (fault for fault in faults_of(config, rule.audit) if fault not in inherited)
+        yield from (f"policies[{index}].audit.{fault}" for fault in own)
+
+
+def faults_of(config: Config, audit: Audit) -> Iterator[str]:
+    yield from unknown_upstream(config, "formats.compare.upstream", audit.formats.compare.upstream)
+    yield from unknown_upstream(config, "reasoning.scorer.upstream", audit.reasoning.scorer.upstream)
+    if audit.budget.money_per_day is not None and not config.prices:
+        yield "budget.money_per_day: needs the top-level key prices"
+    if audit.probes.benchmark != "builtin" and not audit.probes.path:
+        yield "probes.path: only the benchmark builtin needs no file"
+    for index, pattern in enumerate(audit.privacy.redact):
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError, ValueError) as error:
+            place = f", at character {error.pos + 1}" if isinstance(error, re.error) and error.pos else ""
+            yield f"privacy.redact[{index}]: not a regular expression{place}"
+
+
+def policy_faults(config: Config) -> Iterator[str]:
+    clients = [client.name for client in config.clients]
+    for index, rule in enumerate(config.policies):
+        for name in listed(rule.match.client):
+            if clients and ANY not in name and name not in clients:
+                hint = suggestion(name, map(shown, clients))
+                yield f"policies[{index}].match.client: no client is named {shown(name)}; {hint}"
+        for place, earlier in enumerate(config.policies[:index]):
+            if covers(earlier.match, rule.match):
+                yield f"policies[{index}]: never applies, as policies[{place}] takes all its traffic first"
+                break
+
+
+def repeated_names(config: Config) -> Iterator[str]:
+    for key in ("policies", "templates"):
+        counts = Counter(entry.name for entry in getattr(config, key))
+        yield from (f"{key}: {n} entries are named {shown(name)}" for name, n in counts.items() if n > 1)
+
+
+def redis_faults(config: Config) -> Iterator[str]:
+    if (config.redis.ca_file or config.redis.cert_file) and config.store.startswith("redis://"):
+        yield "store: the certificates under redis need TLS, so the URL must start with rediss://"

@@ -1,0 +1,88 @@
+"""What has been spent from one budget, and what it has room for."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from policies.config.auditing import Budget
+from policies.cost import Cost
+from policies.sharing import MINUTE, Spender, fade
+
+DAY = 86_400
+# With pacing, this part of a day's budget may go at once.
+BURST = 0.25
+PER_MINUTE = "calls_per_minute"
+
+
+class Ledger(msgspec.Struct):
+    # The latest time seen. It never goes back, so a machine with a slow clock cannot reopen a day.
+    clock: float = 0.0
+    # By daily limit: spent today, and the part of it that pacing has not yet caught up with.
+    used: dict[str, float] = {}
+    ahead: dict[str, float] = {}
+    # Calls by the second in which they were reserved.
+    recent: dict[int, int] = {}
+    spenders: dict[str, Spender] = {}
+
+    @property
+    def seconds_left_today(self) -> float:
+        return DAY - self.clock % DAY
+
+
+class Account(NamedTuple):
+    ledger: Ledger
+    budget: Budget
+
+
+def amounts(cost: Cost) -> dict[str, float]:
+    return {"calls_per_day": cost.calls, "tokens_per_day": cost.tokens, "money_per_day": cost.money}
+
+
+def daily_limits(budget: Budget) -> dict[str, float]:
+    return {name: limit for name in amounts(Cost()) if (limit := getattr(budget, name)) is not None}
+
+
+def pace_of(limit: float) -> float:
+    """What a paced daily limit frees each second."""
+    return limit * (1 - BURST) / DAY
+
+
+def day_of(time: float) -> int:
+    return int(time // DAY)
+
+
+def day_part(budget: Budget, cost: Cost) -> float:
+    wanted = amounts(cost)
+    return max((wanted[name] / limit for name, limit in daily_limits(budget).items() if limit), default=0.0)
+
+
+def advance(account: Account, now: float) -> None:
+    ledger, budget = account
+    if now <= ledger.clock:
+        return
+    elapsed = now - ledger.clock
+    if day_of(now) > day_of(ledger.clock):
+        ledger.used, ledger.ahead = {}, {}
+        for spender in ledger.spenders.values():
+            spender.day.got = 0.0
+    ledger.clock = now
+    ledger.ahead = {
+        name: max(0.0, ledger.ahead.get(name, 0.0) - pace_of(limit) * elapsed)
+        for name, limit in daily_limits(budget).items()
+    }
+    # Both ends are kept, so that no span of 60 seconds holds more than the limit.
+    ledger.recent = {second: calls for second, calls in ledger.recent.items() if second >= int(now) - MINUTE}
+    fade(ledger.spenders.values(), elapsed, budget.pace)
+
+
+def as_of(account: Account, now: float) -> Ledger:
+    """A copy of the spending, brought up to `now`."""
+    ledger = msgspec.structs.replace(account.ledger, spenders={})
+    advance(Account(ledger, account.budget), now)
+    return ledger
+
+
+def charge(ledger: Ledger, changes: dict[str, float]) -> None:
+    for name, change in changes.items():
+        ledger.used[name] = max(0.0, ledger.used.get(name, 0.0) + change)
+        ledger.ahead[name] = max(0.0, ledger.ahead.get(name, 0.0) + change)
