@@ -17,6 +17,16 @@ class StoreUnavailable(RunError):
 class StoreTooNew(StoreUnavailable):
     """A newer release wrote this store. It is left untouched."""
 
+    def __init__(self, place: str, version: object) -> None:
+        super().__init__(
+            f"the store at {place} has format {version}, and this release reads format {FORMAT_VERSION}. "
+            "It was left untouched: upgrade spreadgate, or use another store"
+        )
+
+
+class StoreDamaged(StoreUnavailable):
+    """The embedded store's file cannot be read. It is kept, because a new one would reset the budget."""
+
 
 class Key(NamedTuple):
     table: str
@@ -36,7 +46,8 @@ class Job(NamedTuple):
 
 
 # Given the present values of the keys asked for, returns what to write (None deletes) and an outcome.
-# It may run several times, so it must have no side effects. It may write keys that it did not read.
+# It may run several times and on another thread, so it must have no side effects and read nothing that
+# changes. It may write keys that it did not read.
 Change = Callable[[Mapping[Key, bytes]], tuple[Mapping[Key, Record | None], Outcome]]
 
 

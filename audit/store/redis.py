@@ -1,0 +1,115 @@
+"""The store for several machines. Its operations are in redis.lua."""
+
+import asyncio
+import math
+import random
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from hashlib import sha1
+from itertools import chain
+
+from audit.store.batching import Batch, Batcher, Result, Writes
+from audit.store.interface import Change, Job, Key, Outcome, StoreUnavailable
+from audit.store.redis_link import Argument, RedisLink
+from policies.config import storage
+
+# How long the others wait for a writer that dies in its turn.
+TURN_SECONDS = 1
+TURN_POLL_SECONDS = 0.005
+COMMIT_SECONDS = 15
+PEEK_COUNT = 32
+
+
+class RedisStore:
+    def __init__(self, url: str, settings: storage.Redis) -> None:
+        self._link = RedisLink(url, settings)
+        self._compact_minutes = settings.compact_minutes
+        self._writer = secrets.token_hex(8)
+        self._batcher = Batcher(self._commit)
+
+    async def push(self, payloads: Sequence[bytes], limit: int, ttl: float) -> int:
+        return int(await self._link.call("push", limit, milliseconds(ttl), *payloads))
+
+    async def claim(self, consumer: str, count: int, lease: float) -> list[Job]:
+        rows = await self._link.call("claim", consumer, count, int(lease * 1000))
+        return [Job(job_id.decode(), payload, deliveries) for job_id, payload, deliveries in rows]
+
+    async def renew(self, consumer: str, job_ids: Sequence[str]) -> None:
+        await self._link.call("renew", consumer, *job_ids)
+
+    async def finish(self, job_ids: Sequence[str]) -> None:
+        await self._link.call("finish", *job_ids)
+
+    async def queue_length(self) -> int:
+        return int(await self._link.call("queue_length"))
+
+    async def discard(self, unwanted: Callable[[bytes], bool]) -> int:
+        count, last_id = 0, b"0-0"
+        while rows := await self._link.call("peek", last_id, PEEK_COUNT):
+            ids = [job_id for job_id, payload in rows if payload is not None and unwanted(payload)]
+            count += await self._link.call("finish", *ids)
+            last_id = rows[-1][0]
+        return count
+
+    async def read(self, keys: Sequence[Key]) -> dict[Key, bytes]:
+        return present(keys, await self._link.call("read", *chain(*keys)))
+
+    async def scan(self, table: str) -> dict[str, bytes]:
+        return {name.decode(): value for name, value in await self._link.call("scan", table)}
+
+    async def transact(self, keys: Sequence[Key], change: Change[Outcome]) -> Outcome:
+        return await self._batcher.transact(keys, change)
+
+    async def sweep(self) -> int:
+        period = self._compact_minutes
+        if period and await self._link.call("is_time_to_compact", milliseconds(period * 60)):
+            await self._link.rewrite_log()
+        return int(await self._link.call("sweep"))
+
+    async def close(self) -> None:
+        await self._batcher.drain()
+        await self._link.close()
+
+    async def _commit(self, batch: Batch) -> list[Result]:
+        deadline = time.monotonic() + COMMIT_SECONDS
+        stored = await self.read(batch.keys)
+        writes, results = batch.apply(stored)
+        if not writes:
+            return results
+        while not await self._link.call("commit", self._writer, *digests(batch, stored), *flat(writes)):
+            stored = await self._read_in_turn(batch.keys, deadline)
+            writes, results = batch.apply(stored)
+        return results
+
+    async def _read_in_turn(self, keys: Sequence[Key], deadline: float) -> dict[Key, bytes]:
+        while time.monotonic() < deadline:
+            values = await self._link.call("read_in_turn", self._writer, TURN_SECONDS * 1000, *chain(*keys))
+            if values is not None:
+                return present(keys, values)
+            await asyncio.sleep(random.uniform(0, TURN_POLL_SECONDS))
+        raise StoreUnavailable(f"Redis at {self._link.place} is too busy with other writers")
+
+
+def milliseconds(seconds: float) -> int:
+    return max(1, math.ceil(seconds * 1000))
+
+
+def present(keys: Sequence[Key], values: Sequence[bytes | None]) -> dict[Key, bytes]:
+    return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+
+
+def digests(batch: Batch, stored: Mapping[Key, bytes]) -> Iterator[Argument]:
+    yield len(batch.keys)
+    for key in batch.keys:
+        yield from key
+        yield sha1(stored[key], usedforsecurity=False).hexdigest() if key in stored else ""
+
+
+def flat(writes: Writes) -> Iterator[Argument]:
+    for key, record in writes.items():
+        yield from key
+        if record is None:
+            yield from ("delete", "")
+        else:
+            yield from ("keep" if record.ttl is None else milliseconds(record.ttl), record.value)
