@@ -49,6 +49,12 @@ class Spender(msgspec.Struct, array_like=True):
     def weight(self) -> float:
         return SETTLED_WEIGHT if self.settled else 1.0
 
+    @property
+    def hourly_demand(self) -> float:
+        """In parts of a day's budget. The last minute tells it for a spender that has only just begun."""
+        part_per_call = self.day.last_ask / max(1.0, self.minute.last_ask)
+        return max(self.day.asked, self.minute.asked * part_per_call * HOUR / MINUTE)
+
     def is_active(self, now: float) -> bool:
         return now - self.seen < GRACE_SECONDS + PAUSES * self.longest_pause
 
@@ -97,7 +103,7 @@ def holdback(spender: Spender, everyone: Iterable[Spender], now: float, hours: f
         # Calls that the other got will leave the minute's window in time for its next ones.
         unmet = max(0.0, other.minute.asked - other.minute.got)
         minute.append(claim(spender.minute.got * ratio, other.minute, unmet))
-        day.append(claim(spender.day.got * ratio, other.day, other.day.asked * hours))
+        day.append(claim(spender.day.got * ratio, other.day, other.hourly_demand * hours))
     return Holdback(room_for(minute), room_for(day))
 
 

@@ -30,7 +30,7 @@ class SqliteStore:
             fitting = payloads[: max(0, limit - count_jobs(db))]
             for payload in fitting:
                 job = db.execute("INSERT INTO jobs (expires) VALUES (?)", (time.time() + ttl,))
-                db.execute("INSERT INTO payloads VALUES (?, ?)", (job.lastrowid, payload))
+                db.execute("INSERT INTO payloads (id, payload) VALUES (?, ?)", (job.lastrowid, payload))
             return len(fitting)
 
         return await self._writer.write(insert)
@@ -137,7 +137,7 @@ def commit(batch: Batch, db: Connection) -> list[Result]:
             db.execute("DELETE FROM records WHERE kind = ? AND name = ?", key)
         else:
             db.execute(
-                "INSERT INTO records VALUES (?, ?, ?, ?)"
+                "INSERT INTO records (kind, name, expires, value) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT (kind, name) DO UPDATE SET expires = excluded.expires, value = excluded.value",
                 (*key, None if record.ttl is None else now + record.ttl, record.value),
             )

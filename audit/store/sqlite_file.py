@@ -14,8 +14,13 @@ BUSY_SECONDS = 5
 DEADLINE_SECONDS = 15
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
+# Even with secure_delete, stale copies of rows stay behind in pages that SQLite has rebalanced. A page of
+# padding pushes each value out to overflow pages, which are never rebalanced and are zeroed when freed.
+PAGE_BYTES = 1024
+PADDING = f"padding BLOB DEFAULT (zeroblob({PAGE_BYTES}))"
+
 SCHEMA = (
-    "CREATE TABLE records (kind TEXT NOT NULL, name TEXT NOT NULL, expires REAL, value BLOB NOT NULL)",
+    f"CREATE TABLE records (kind TEXT NOT NULL, name TEXT NOT NULL, expires REAL, {PADDING}, value BLOB)",
     "CREATE UNIQUE INDEX records_by_key ON records (kind, name)",
     "CREATE INDEX records_by_expiry ON records (expires) WHERE expires IS NOT NULL",
     # An id is never used twice, so a late `finish` cannot delete another job.
@@ -24,7 +29,9 @@ SCHEMA = (
         holder TEXT, renewed REAL NOT NULL DEFAULT 0, deliveries INTEGER NOT NULL DEFAULT 0
     )""",
     # Apart from the jobs, so that renewing a lease does not write a payload again.
-    "CREATE TABLE payloads (id INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, payload BLOB NOT NULL)",
+    f"""CREATE TABLE payloads (
+        id INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, {PADDING}, payload BLOB
+    )""",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
@@ -94,6 +101,7 @@ class SqliteFile:
         if connection.execute(foreign).fetchall():
             raise self._damaged("it is the database of another program")
         self._path.chmod(0o600)  # The log and its index take their mode from this file.
+        connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")
         switch_to_wal(connection)
         with connection:
             connection.execute("BEGIN IMMEDIATE")

@@ -18,7 +18,7 @@ class Loader(yaml.SafeLoader):
     """Reads `5e6` as a number, as YAML 1.2 does."""
 
 
-Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^\d+(?:\.\d+)?[eE][-+]?\d+$"), list("0123456789")
 )
 
@@ -30,7 +30,7 @@ def parse_yaml(content: bytes) -> Any:
         if root is None:
             return None
         check_tree(root)
-        return loader.construct_document(root)  # type: ignore[no-untyped-call]
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         raise InputError(describe(error)) from None
     except yaml.reader.ReaderError as error:
