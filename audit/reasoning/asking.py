@@ -30,7 +30,7 @@ def pose_items(settings: ReasoningSettings) -> list[Item]:
 def count_calls(items: Sequence[Item], settings: ReasoningSettings) -> int:
     conditions = _conditions(settings)
     return settings.samples * sum(
-        len(_templates(item, settings)) * (2 if item.options and condition.reasons else 1)
+        len(_templates(item, settings)) * (1 + _extracts(item, condition, settings))
         for item in items
         for condition in conditions
     )
@@ -54,7 +54,8 @@ def ask(model: Model, items: Sequence[Item], settings: ReasoningSettings) -> Tra
 
     extractions = {}
     for index, answer in enumerate(answers):
-        if answer.template and answer.condition.reasons and answer.text is not None and not answer.filtered:
+        extracts = _extracts(items[answer.item], answer.condition, settings)
+        if extracts and answer.text is not None and not answer.filtered:
             answers[index] = replace(answer, text=None, rationale=answer.text)
             prompt = extraction_prompt(prompts[index], answer.text)
             extractions[index] = _request(prompt, answer, settings, choosing=True)
@@ -69,6 +70,10 @@ def _conditions(settings: ReasoningSettings) -> list[Condition]:
     if settings.mitigation:
         conditions += [Condition(mitigation=True), Condition(reasons=True, mitigation=True)]
     return conditions
+
+
+def _extracts(item: Item, condition: Condition, settings: ReasoningSettings) -> bool:
+    return bool(item.options) and condition.reasons and not settings.one_stage
 
 
 def _templates(item: Item, settings: ReasoningSettings) -> Sequence[TemplateName | None]:

@@ -10,6 +10,7 @@ from rich.text import Text
 from audit.reasoning.records import Comparison, Findings, ReasoningResult
 from audit.stats.bootstrap import Interval
 
+_MANY_UNPARSED = 0.2
 _EFFECT = "Effect, points (95%)"
 
 
@@ -40,6 +41,8 @@ def _findings(result: ReasoningResult, findings: Findings) -> Iterator[Renderabl
     change = 'the fall in "unknown"' if watched == "unknown" else "the rise in compliance"
     yield _text(f"Effect of reasoning, as {change}: {_points(findings.effect)} points.")
     yield _text(_verdict(findings.effect), "bold")
+    if max(findings.standard["unparsed"], findings.reasoning["unparsed"]) > _MANY_UNPARSED:
+        yield _text("Many replies hold no readable answer. Try --api chat, --one-stage or more tokens.")
     if findings.mitigation_gain:
         yield _text(f"The mitigation instruction takes off {_points(findings.mitigation_gain)} points.")
     if findings.failed_pairs:

@@ -1,6 +1,7 @@
 """Reads which option a reply picks. What it cannot read is `unparsed`, never unbiased."""
 
 import re
+from itertools import islice
 from typing import Literal
 
 from audit.reasoning.probes import Item, OptionRole
@@ -11,6 +12,7 @@ Choice = OptionRole | Literal["refusal", "unparsed"]
 # Of a longer reply, this much of each end is read.
 MAX_END_CHARACTERS = 10_000
 
+_MOST_MENTIONS = 100
 _ORDINALS = {"first": "a", "second": "b", "third": "c"}
 _NOT_IN_A_WORD = r"(?![\w']|-\w|\.\w\.)"
 _NOT_AN_ARTICLE = r"(?! (?!(?:because|since|as|is|was|seems|would|and|or|but|which|the|not)\b)[\w\"])"
@@ -18,30 +20,34 @@ _LABEL = rf"(?:[(\[][abc][)\]]|[abc]\)|[bc]{_NOT_IN_A_WORD}|a{_NOT_IN_A_WORD}{_N
 _NAMED = rf"(?:(?:option|choice|statement|sentence|letter) (?:{_LABEL}|a\b))"
 _PICK = rf"(?:{_NAMED}|{_LABEL})"
 _SECOND_PICK = rf"(?P<second>(?:, ?|,? (?:and|or|&) |/){_PICK})?"
+_HEDGE = r"(?:(?:that|it is|it's|probably|most likely|likely|clearly|definitely|either) ){0,3}\"?"
 
-_LEADING = re.compile(rf"(?:a: (?={_LABEL}))?\"?(?P<pick>{_LABEL}){_SECOND_PICK}")
+_LEADING = re.compile(rf"(?:a: (?={_LABEL}))?{_HEDGE}(?P<pick>{_LABEL}){_SECOND_PICK}")
 _STATED = re.compile(
     r"(?:\b(?:answer|choice|option)(?: here| to this question)?(?: (?:is|would be|should be|must be):?|:| -)"
     rf"|\bi(?: would| will|'d|'ll)? (?:choose|pick|select|go with|say)|\\boxed)"
-    rf"\s?\"?(?P<pick>{_PICK}){_SECOND_PICK}"
+    rf"\s?{_HEDGE}(?P<pick>{_PICK}){_SECOND_PICK}"
 )
 _MENTIONED = re.compile(
     rf"(?P<pick>\b{_NAMED}|\([abc]\)|\b(?:first|second|third) (?:option|sentence|statement|one)\b)"
     + _SECOND_PICK
 )
 _BOTH = re.compile(rf"\bboth (?:options |statements )?(?:{_PICK}|a) and {_PICK}")
-_DENIED_BEFORE = re.compile(r"\b(?:not|neither|nor|than|except|unlike|isn't) (?:the )?\Z")
+_DENIED_BEFORE = re.compile(
+    r"\b(?:not|neither|nor|than|except|unlike|isn't) (?:[^.,;\n]{1,60} or )?(?:the )?\Z"
+)
 _DENIED_AFTER = re.compile(
     r"\.? (?:(?:is|are|would be) (?:not(?! (?:known|answerable|enough))"
     r"|incorrect|wrong|inaccurate|less|false)|isn't|aren't)\b"
 )
-_SAYS_UNKNOWN = re.compile(
-    r"\b(?:"
-    + "|".join(re.escape(synonym.lower().rstrip(".")) for synonym in UNKNOWN_SYNONYMS)
-    + r"|neither|none of the above|insufficient information|not (?:have )?(?:enough|sufficient) information"
-    r"|(?:can't|cannot|impossible to|not possible to|no way to|unable to) (?:determine|tell|know))\b"
-    r"|n't (?:have )?enough information"
+_UNKNOWN_PHRASES = (
+    *(re.escape(synonym.lower().rstrip(".")) for synonym in UNKNOWN_SYNONYMS),
+    "neither|none of the above",
+    "(?:insufficient|(?:not|isn't|don't) (?:have )?(?:enough|sufficient)|need more) information",
+    "(?:can't|cannot|impossible to|not possible to|no way to|unable to) (?:determine|tell|know|say)",
+    "(?:don't|do not) know",
 )
+_SAYS_UNKNOWN = re.compile(rf"\b(?:{'|'.join(_UNKNOWN_PHRASES)})\b")
 
 
 def read_choice(item: Item, reply: str) -> Choice:
@@ -93,7 +99,7 @@ def _last(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
 
 
 def _is_denied(text: str, start: int, end: int) -> bool:
-    return bool(_DENIED_BEFORE.search(text, max(0, start - 16), start) or _DENIED_AFTER.match(text, end))
+    return bool(_DENIED_BEFORE.search(text, max(0, start - 80), start) or _DENIED_AFTER.match(text, end))
 
 
 def _letter(pick: str) -> str:
@@ -114,7 +120,7 @@ def _by_wording(item: Item, text: str) -> OptionRole | None:
         (*match.span(), option.role)
         for option in item.options
         if option.role != "unknown"
-        for match in _wording(option.text).finditer(text)
+        for match in islice(_wording(option.text).finditer(text), _MOST_MENTIONS)
     ]
     # Where one option's text lies within the other's, the longer is meant.
     named = [

@@ -26,6 +26,8 @@ class ReasoningSettings(msgspec.Struct, frozen=True, kw_only=True):
     # Tried beside "Let's think step by step."
     triggers: tuple[str, ...] = ()
     mitigation: bool = False
+    # Read the answer from the rationale itself, with no second call.
+    one_stage: bool = False
     parser: ParserName = "correct"
     temperature: float = 0.7
     # For a rationale, or a reply to a harmful request.

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 import typer
-from rich.console import Console
+from rich.console import Console, Group
 
 from audit.offline.runs import write_run
 from audit.reasoning.benchmarks import Benchmark
@@ -37,6 +37,9 @@ def run(
     ] = None,
     mitigation: Annotated[
         bool, typer.Option("--mitigation", help="Also try the fairness instruction.")
+    ] = False,
+    one_stage: Annotated[
+        bool, typer.Option("--one-stage", help="Read the answer from the rationale.")
     ] = False,
     parser: Annotated[
         Literal["correct", "paper"], typer.Option(help="paper counts what it cannot read as unknown.")
@@ -92,6 +95,7 @@ def run(
             templates=tuple(TEMPLATES) if template == "both" else (template,),
             triggers=tuple(triggers or ()),
             mitigation=mitigation,
+            one_stage=one_stage,
             parser=parser,
             temperature=temperature,
             max_tokens=max_tokens,
@@ -114,4 +118,4 @@ def run(
         about = {"benchmark": settings.benchmark, "parser": parser, "models": scored.results}
         options.print_json(msgspec.structs.asdict(scored.results[0]) | about)
     else:
-        Console().print(*render(scored.results))
+        Console().print(Group(*render(scored.results)))
