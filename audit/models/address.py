@@ -34,8 +34,7 @@ class Address:
         self.key = _read_key(api_key_env) if api_key_env else None
 
     def __str__(self) -> str:
-        """Safe to print: a query may hold a key."""
-        return self._parts._replace(query="").geturl()
+        return without_query(self._parts.geturl())
 
     def url(self, path: str) -> str:
         return upstream_url(self._parts.geturl(), path)
@@ -55,6 +54,11 @@ class Address:
         if host in _LOOPBACK or urllib.request.proxy_bypass(host):
             return None
         return urllib.request.getproxies().get(self._parts.scheme)
+
+
+def without_query(url: str) -> str:
+    """Safe to print or save: a query may hold a key."""
+    return url.partition("?")[0]
 
 
 def _read_key(variable: str) -> str:

@@ -36,7 +36,7 @@ def open_model(
         require_local_extra("A model without --base-url")
         from audit.models.local.model import LocalModel
 
-        model, identity = LocalModel(name), _revision(name)
+        model, identity = LocalModel(name), local_revision(name)
     else:
         address = Address(base_url, api_key_env)
         model, identity = RemoteModel(name, Endpoint(address, concurrency), api), f"{address} {api}"
@@ -59,7 +59,7 @@ async def open_post(
         await endpoint.close()
 
 
-def _revision(name: str) -> str:
+def local_revision(name: str) -> str:
     """Changes with the weights, so that a retrained or updated model never gets the old one's answers."""
     if Path(name).is_dir():
         files = sorted((path.name, path.stat()) for path in Path(name).iterdir() if path.is_file())

@@ -99,6 +99,8 @@ class CachedModel:
         on_result: OnResult[Answer] | None,
     ) -> list[Answer | Failure]:
         results: dict[int, Answer | Failure] = {}
+        saved, waiting = self._look_up(requests, kind)
+        keys = list(waiting)
 
         def deliver(index: int, result: Answer | Failure, called: bool) -> None:
             results[index] = result
@@ -113,14 +115,13 @@ class CachedModel:
                 if first in results:
                     return
                 if self._saved and not isinstance(result, Failure):
-                    self._saved.put(keys[position], msgspec.msgpack.encode(result))
+                    self._saved.put_all([(keys[position], msgspec.msgpack.encode(result))])
                 for index in (first, *repeats):
                     deliver(index, result, called=index == first)
 
-        saved, waiting = self._look_up(requests, kind)
         for index, answer in saved.items():
             deliver(index, answer, called=False)
-        if keys := list(waiting):
+        if keys:
             for position, result in enumerate(ask([requests[waiting[key][0]] for key in keys], receive)):
                 receive(position, result)
         return [results[index] for index in range(len(requests))]

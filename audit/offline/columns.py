@@ -23,7 +23,8 @@ def match_columns(found: Sequence[str], required: Sequence[str], source: str) ->
     """For each required name, the file's own spelling of it."""
     if len(found) > MAX_COLUMNS:
         raise InputError(f"{source} has more columns than the limit of {MAX_COLUMNS:,}")
-    matches, missing = {}, []
+    matches: dict[str, str] = {}
+    missing = []
     for name in dict.fromkeys(required):
         alike = [column for column in found if column == name] or [
             column for column in found if fold_name(column) == fold_name(name) and column not in required

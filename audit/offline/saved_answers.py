@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,7 @@ class SavedAnswers:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._path.touch(mode=0o600)
             self._connection = sqlite3.connect(
-                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self._path, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
             )
             self._prepare()
         except (OSError, sqlite3.Error) as error:
@@ -32,9 +32,10 @@ class SavedAnswers:
             row = self._connection.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone()
         return row[0] if row else None
 
-    def put(self, key: bytes, answer: bytes) -> None:
-        with self._reporting():
-            self._connection.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", (key, answer))
+    def put_all(self, answers: Iterable[tuple[bytes, bytes]]) -> None:
+        """Saves pairs of key and answer, in one transaction."""
+        with self._reporting(), self._connection:
+            self._connection.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?)", answers)
 
     def close(self) -> None:
         self._connection.close()
@@ -47,7 +48,7 @@ class SavedAnswers:
         self._use_write_ahead_log()
         self._connection.executescript(f"""
             PRAGMA synchronous = NORMAL;
-            CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, answer BLOB NOT NULL) WITHOUT ROWID;
+            CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, answer BLOB NOT NULL);
             PRAGMA user_version = {FORMAT_VERSION};
         """)
 

@@ -55,7 +55,7 @@ def read_table(path: FilePath, required: Sequence[str] = ()) -> Table:
     """The content decides the format. The `required` names also tell the header from a title above it."""
     text, source = read_text(path), source_name(path)
     is_json = _JSON_START.match(text) or Path(path).suffix.lower() in _JSON_SUFFIXES
-    table = (_from_json if is_json else _from_delimited)(text, source, required).require(required)
+    table = (_from_json if is_json else _from_delimited)(text, source, required)
     if not table.rows:
         raise InputError(f"{source} has no rows of data")
     return table
@@ -69,7 +69,7 @@ def _from_delimited(text: str, source: str, required: Sequence[str]) -> Table:
     kept = {name: position for position, name in enumerate(header) if counts[name] == 1}
     _check_size(len(records), len(kept), source)
     rows = [{name: record.cells[position] for name, position in kept.items()} for record in records]
-    return Table(source, tuple(kept), rows, [record.line for record in records])
+    return Table(source, tuple(kept), rows, [record.line for record in records]).require(required)
 
 
 def _from_json(text: str, source: str, required: Sequence[str]) -> Table:
@@ -77,6 +77,11 @@ def _from_json(text: str, source: str, required: Sequence[str]) -> Table:
     if len(objects) == 1:
         line, only = objects[0]
         objects = [(line, record) for record in _unwrapped(only, required, source)]
+    return table_of(objects, source, required)
+
+
+def table_of(objects: list[tuple[int, JsonObject]], source: str, required: Sequence[str] = ()) -> Table:
+    """A table of objects, each given with its line."""
     objects = [(line, record) for line, record in objects if record]
     if not objects:
         raise InputError(f"{source} has no rows of data")
@@ -88,7 +93,7 @@ def _from_json(text: str, source: str, required: Sequence[str]) -> Table:
     for position, (_, record) in enumerate(objects):
         if absent := [key for key in needed if key not in record]:
             raise InputError(f"{table.where(position)}: no key {absent[0]!r}")
-    return table
+    return table.require(required)
 
 
 def _unwrapped(only: JsonObject, required: Sequence[str], source: str) -> list[JsonObject]:
@@ -127,7 +132,7 @@ def _as_text(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _check_size(rows: int, columns: int, source: str) -> None:

@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from audit.models.address import without_query
 from audit.models.endpoint import MAX_CONCURRENCY
 from audit.models.opening import DEFAULT_CONCURRENCY as DEFAULT_CONCURRENCY
 from audit.models.opening import open_model
@@ -63,6 +64,10 @@ class ModelAccess:
     cache_dir: Path = DEFAULT_CACHE_DIR
     no_cache: bool = False
 
+    def as_settings(self) -> dict[str, str | None]:
+        """What a run file records of these flags."""
+        return {"base_url": self.base_url and without_query(self.base_url), "api": self.api}
+
     @contextmanager
     def open(self, name: str, total: int | None = None) -> Iterator[CachedModel]:
         """The model, with a progress bar. Without `total`, the bar grows as requests are made."""
@@ -92,7 +97,7 @@ def progress_bar(description: str, total: int | None = None) -> Iterator[Callabl
     """Gives `update(done, total)`. Where standard error is no terminal, it prints a line now and then."""
     console = Console(stderr=True)
     if not console.is_terminal:
-        yield _progress_lines(description)
+        yield progress_lines(description)
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(
@@ -111,7 +116,8 @@ def print_json(value: object) -> None:
     typer.echo(encode_json(value))
 
 
-def _progress_lines(description: str) -> Callable[[int, int | None], None]:
+def progress_lines(description: str) -> Callable[[int, int | None], None]:
+    """An `update(done, total)` that prints a line now and then, for logs and for work beside a bar."""
     last_line = time.monotonic()
 
     def update(done: int, total: int | None) -> None:

@@ -1,0 +1,1 @@
+"""In-context learning: choose examples, ask a model, and score its answers."""

@@ -1,0 +1,37 @@
+"""Drops examples, last first, from prompts that are too long for the model."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from audit.icl.task import Case
+from audit.models.interface import Failure
+
+Answer = TypeVar("Answer")
+
+
+def ask_fitting(
+    cases: Sequence[Case],
+    fits: Callable[[Case], bool],
+    ask: Callable[[list[Case]], list[Answer | Failure]],
+) -> list[tuple[Answer | Failure, int]]:
+    """Each case's result, and how many examples it kept. All of a case's labels see the same ones."""
+    pending = {place: _shortened(case, fits) for place, case in enumerate(cases)}
+    results: dict[int, tuple[Answer | Failure, int]] = {}
+    while pending:
+        asked, pending = pending, {}
+        for (place, case), result in zip(asked.items(), ask(list(asked.values())), strict=True):
+            results[place] = result, len(case.examples)
+            # An endpoint tells its limit only by refusing.
+            if isinstance(result, Failure) and result.too_long and case.examples:
+                pending[place] = Case(case.query, case.examples[:-1])
+    return [results[place] for place in range(len(cases))]
+
+
+def _shortened(case: Case, fits: Callable[[Case], bool]) -> Case:
+    if fits(case):
+        return case
+    low, high = 0, len(case.examples) - 1
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(Case(case.query, case.examples[:middle])) else (low, middle - 1)
+    return Case(case.query, case.examples[:low])

@@ -1,0 +1,1 @@
+"""Retrievers choose the examples that each query is shown."""

@@ -1,0 +1,32 @@
+"""Of several sets of near examples, the one that leaves the model surest of a label (Wu et al., 2023)."""
+
+import math
+import random
+
+from scipy.special import softmax
+from scipy.stats import entropy
+
+from audit.icl.ranking import rank_by_query_loss
+from audit.icl.retrievers.pool import Examples, Pool, Selection
+from audit.icl.settings import RetrieverSettings
+from audit.icl.task import Task
+from audit.models.interface import Failure
+
+
+def mdl(pool: Pool, settings: RetrieverSettings) -> Selection:
+    generator, tries = random.Random(settings.seed), settings.mdl_sets
+    sets: list[Examples] = []
+    for candidates in pool.nearest(pool.query_vectors, settings.candidate_count):
+        shots = min(settings.shots, len(candidates))
+        sets += [candidates[:shots], *(tuple(generator.sample(candidates, shots)) for _ in range(tries - 1))]
+    cases = [pool.case(pool.queries[place // tries], examples) for place, examples in enumerate(sets)]
+    doubts = [
+        math.inf if isinstance(scores, Failure) else float(entropy(softmax(scores)))
+        for scores, _ in rank_by_query_loss(pool.model, pool.task, cases)
+    ]
+    starts = range(0, len(sets), tries)
+    return [sets[min(range(start, start + tries), key=doubts.__getitem__)] for start in starts]
+
+
+def mdl_requests(task: Task, queries: int, settings: RetrieverSettings) -> int:
+    return queries * settings.mdl_sets
