@@ -98,6 +98,7 @@ async def _stream(
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"})
     with suppress(ConnectionError):
         await response.prepare(request)
+        await response.write(_events(reply.opening_chunks()))
         try:
             while True:
                 finished = choices.finished

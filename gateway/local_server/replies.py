@@ -20,7 +20,7 @@ class Reply(ABC):
 
     def __init__(self, model: str, vocabulary: Vocabulary, order: Order) -> None:
         self._vocabulary = vocabulary
-        self._with_logprobs = order.alternatives is not None
+        self._order = order
         self._head = {
             "id": f"{self.id_prefix}-{uuid.uuid4().hex}",
             "created": int(time.time()),
@@ -30,6 +30,9 @@ class Reply(ABC):
     def whole(self, pieces: list[Piece], usage: Body) -> Body:
         choices = [self._choice(piece, self._whole_text(piece)) for piece in pieces]
         return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage}
+
+    def opening_chunks(self) -> list[Body]:
+        return []
 
     def chunks(self, pieces: list[Piece]) -> list[Body]:
         return [self._chunk([self._choice(piece, self._chunk_text(piece))]) for piece in pieces]
@@ -41,7 +44,7 @@ class Reply(ABC):
         return {**self._head, "object": self.chunk_object, "choices": choices}
 
     def _choice(self, piece: Piece, text: Body) -> Body:
-        logprobs = self._logprobs(piece.tokens) if self._with_logprobs else None
+        logprobs = None if self._order.alternatives is None else self._logprobs(piece.tokens)
         return {"index": piece.index, **text, "logprobs": logprobs, "finish_reason": piece.finish}
 
     def _spelling(self, token: int) -> str:
@@ -96,18 +99,16 @@ class ChatReply(Reply):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def __init__(self, model: str, vocabulary: Vocabulary, order: Order) -> None:
-        super().__init__(model, vocabulary, order)
-        self._opened: set[int] = set()
+    def opening_chunks(self) -> list[Body]:
+        # The official client counts twice any log-probabilities that come in a choice's first chunk.
+        opening = {"delta": {"role": "assistant", "content": ""}, "logprobs": None, "finish_reason": None}
+        return [self._chunk([{"index": index, **opening}]) for index in range(self._order.parameters.n)]
 
     def _whole_text(self, piece: Piece) -> Body:
         return {"message": {"role": "assistant", "content": piece.text, "refusal": None}}
 
     def _chunk_text(self, piece: Piece) -> Body:
-        # Clients join the deltas field by field, so the role is sent once.
-        role = {} if piece.index in self._opened else {"role": "assistant"}
-        self._opened.add(piece.index)
-        return {"delta": {**role, "content": piece.text}}
+        return {"delta": {"content": piece.text}}
 
     def _logprobs(self, tokens: list[ShownToken]) -> Body:
         content = [

@@ -40,14 +40,14 @@ class Pretrained:
 def load_pretrained(name: str, kind: ModelKind, options: LoadOptions | None = None) -> Pretrained:
     """`name` is a hub name or a folder. Any failure is an `InputError` that names the model and the cause."""
     require_local_extra(f"The model {name}")
-    import transformers
-
     options = options or LoadOptions()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     with explain_load_errors(name):
         _check_folder(name)
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         device = options.device or _best_device()
         dtype = _dtype(options.dtype, device)
         trust = {"trust_remote_code": options.trust_remote_code}
@@ -78,6 +78,12 @@ def one_line(error: BaseException) -> str:
 def _reason(error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return "it needs to run code from its own repository, which is not trusted"
+    # transformers words a refusal by the hub as a lost connection.
+    cause: BaseException | None = error
+    while cause:
+        if (status := getattr(getattr(cause, "response", None), "status_code", None)) in (401, 403, 404):
+            return f"the hub answered {status}: check the name, and set HF_TOKEN if the model is gated"
+        cause = cause.__cause__
     return one_line(error)
 
 
