@@ -60,6 +60,15 @@ class SqliteFile:
 
         return await self.run(transaction)
 
+    async def verify(self) -> None:
+        """Reads the whole file, which finds damage that no query has met yet, and closes it."""
+        try:
+            (verdict,) = await self.run(lambda db: db.execute("PRAGMA quick_check(1)").fetchone())
+        finally:
+            await self.close()
+        if verdict != "ok":
+            raise self._damaged(" ".join(verdict.split()))
+
     async def close(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
 

@@ -15,6 +15,8 @@ from policies.errors import InputError
 
 MAX_CONFIG_BYTES = 1024 * 1024
 MAX_FAULTS_TOLD = 10
+# Products and ratios of such numbers still fit a float.
+LARGEST_NUMBER = 1e18
 PLAIN_WORDS = {
     "missing": "is required",
     "model_type": "must be a mapping of keys to values",
@@ -82,9 +84,17 @@ def tidy(kind: Any, value: Any, steps: Steps, faults: list[str]) -> Any:
         and isinstance(value, Mapping)
     ):
         return tidy_section(kind, value, steps, faults)
-    if kind in (int, float) and isinstance(value, bool):
-        faults.append(f"{key_path(steps)}: must be a number")  # Else `on` would be read as 1.
+    if kind in (int, float) and (fault := number_fault(value)):
+        faults.append(f"{key_path(steps)}: {fault}")
     return value
+
+
+def number_fault(value: object) -> str | None:
+    if isinstance(value, bool):  # Else `on` would be read as 1.
+        return "must be a number"
+    if isinstance(value, int | float) and value and not 1 / LARGEST_NUMBER <= abs(value) <= LARGEST_NUMBER:
+        return f"must be 0, or a number from {1 / LARGEST_NUMBER:g} to {LARGEST_NUMBER:g}"
+    return None
 
 
 def tidy_section(

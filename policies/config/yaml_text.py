@@ -10,6 +10,7 @@ from policies.errors import InputError
 
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 QUOTED = re.compile(r"""(['"]).{3,}\1""")
 TOKEN_NAME = re.compile(r"'(<[a-z ]+>)'")
 
@@ -32,7 +33,7 @@ def parse_yaml(content: bytes) -> Any:
         check_tree(root)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
-        raise InputError(describe(error)) from None
+        raise InputError(describe(error, content)) from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"not text, at position {error.position}; save the file as UTF-8") from None
     except RecursionError:
@@ -44,13 +45,16 @@ def parse_yaml(content: bytes) -> Any:
         ) from None
 
 
-def describe(error: yaml.MarkedYAMLError) -> str:
+def describe(error: yaml.MarkedYAMLError, content: bytes) -> str:
     problem = error.problem or "not YAML"
     if "'\\t'" in problem:
         problem = "found a tab; indent with spaces"
     elif "alias" in f"{error.context} {problem}":
         problem = 'a value that starts with * needs quotes, as in "*"'
     problem = QUOTED.sub("<hidden>", TOKEN_NAME.sub(r"\1", problem))
+    if (position := content.find(NO_BREAK_SPACE)) >= 0:
+        line = len(content[: position + 1].splitlines())
+        problem += f"; line {line} holds a no-break space, which YAML does not read as a space"
     mark = error.problem_mark
     return f"line {mark.line + 1}, column {mark.column + 1}: {problem}" if mark else problem
 

@@ -1,0 +1,1 @@
+"""What `spreadgate check` works out from a config."""

@@ -1,0 +1,104 @@
+"""The result of `spreadgate check`, for programs and for people."""
+
+import msgspec
+from rich.console import Console
+
+from gateway.checking.outlook import MARGIN, Ceiling, Outlook, Traffic, Verdict, outlook_for, total_ceiling
+from gateway.checking.surroundings import warnings_for
+from policies.config.messages import suggestion
+from policies.config.root import Config
+from policies.errors import InputError
+from policies.matching import all_policies, policy_for
+from policies.routing import Router
+
+UNITS = (("days", 86_400), ("hours", 3600), ("min", 60))
+
+
+class Request(msgspec.Struct):
+    client: str
+    model: str
+    template: str
+
+
+class Answer(msgspec.Struct):
+    """What a request gets from one upstream that may answer it."""
+
+    upstream: str
+    # As the upstream gets it.
+    model: str
+    outlook: Outlook
+
+
+class Report(msgspec.Struct):
+    most_per_day: Ceiling
+    policies: list[Outlook]
+    request: list[Answer] | None
+    warnings: list[str]
+
+
+def make_report(config: Config, traffic: Traffic, request: Request | None) -> Report:
+    outlooks = [outlook_for(config, policy, traffic) for policy in all_policies(config)]
+    answers = answers_for(config, traffic, request) if request else None
+    return Report(total_ceiling(config, outlooks), outlooks, answers, warnings_for(config))
+
+
+def answers_for(config: Config, traffic: Traffic, request: Request) -> list[Answer]:
+    clients = [client.name for client in config.clients]
+    if clients and request.client not in clients:
+        raise InputError(
+            f"--client must name one of the config's clients; {suggestion(request.client, clients)}"
+        )
+    plan = Router(config.upstreams, config.routes).plan_for(request.model)
+    if plan is None:
+        raise InputError(f"no route takes the model {request.model!r}")
+    answers = []
+    for stop in plan.listed:
+        model = stop.model or request.model
+        policy = policy_for(config, request.client, model, request.template)
+        answers.append(
+            Answer(stop.upstream, model, outlook_for(config, policy, traffic._replace(model=model)))
+        )
+    return answers
+
+
+def show(report: Report, traffic: Traffic) -> None:
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console.print(f"The config is valid. The audit can cost at most {cost_words(report.most_per_day)}.")
+    if report.request is None:
+        for outlook in report.policies:
+            show_outlook(console, f"Policy {outlook.policy}", outlook)
+    for answer in report.request or ():
+        title = f"Answered by {answer.upstream} as {answer.model}, the request gets policy"
+        show_outlook(console, f"{title} {answer.outlook.policy}", answer.outlook)
+    console.print(
+        f"\nThe times assume {traffic.templates} template(s) with enough traffic, "
+        f"{traffic.tokens_per_call:,} tokens a call, and an effect\n"
+        f"{MARGIN * 100:g} points above the threshold. A smaller effect, or one in few formats, takes longer."
+    )
+    for warning in report.warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+
+
+def show_outlook(console: Console, title: str, outlook: Outlook) -> None:
+    console.print(f"\n{title}", style="bold")
+    rate = outlook.sample_rate
+    rows = {
+        "samples": f"up to {rate * 100:g}% of requests" if rate else "nothing",
+        "costs at most": cost_words(outlook.most_per_day),
+        **{f"{verdict.audit} verdict": verdict_words(verdict) for verdict in outlook.verdicts},
+    }
+    for name, words in rows.items():
+        console.print(f"  {name:<19}{words}")
+
+
+def cost_words(ceiling: Ceiling) -> str:
+    money = "" if ceiling.money is None else f", {ceiling.money:,.2f} in money"
+    return f"{ceiling.calls:,} calls, {ceiling.tokens:,} tokens{money} a day"
+
+
+def verdict_words(verdict: Verdict) -> str:
+    if verdict.seconds is None:
+        return "never: the budget is too small"
+    unit, size = next((pair for pair in UNITS if verdict.seconds >= 2 * pair[1]), UNITS[-1])
+    time = f"about {max(1, round(verdict.seconds / size))} {unit}"
+    return f"{time} ({verdict.calls:,} calls, from {verdict.requests:,} requests)"

@@ -1,0 +1,54 @@
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from policies.errors import InputError
+
+
+def run(
+    config_file: Annotated[Path | None, typer.Option("-c", "--config", help="The config to check.")] = None,
+    client: Annotated[str | None, typer.Option(help="Show the policy for a request of this client.")] = None,
+    model: Annotated[str | None, typer.Option(help="... that asks for this model.")] = None,
+    template: Annotated[str | None, typer.Option(help="... with this template's name or id.")] = None,
+    tokens_per_call: Annotated[int, typer.Option(min=1, max=10**8, help="Prompt and reply together.")] = 500,
+    templates: Annotated[int, typer.Option(min=1, max=10**5, help="How many share the budget.")] = 1,
+    store: Annotated[
+        bool, typer.Option("--store", help="Only test the store: exit 1 if it is down.")
+    ] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the config's JSON Schema.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
+) -> None:
+    """Validate a config, and say what the audit can cost and how long a verdict takes."""
+    from gateway.checking.surroundings import try_store
+    from policies.config.loading import load_config
+    from policies.config.schema import schema_text
+
+    if schema:
+        typer.echo(schema_text(), nl=False)
+        return
+    if config_file is None:
+        raise InputError("name the config with -c FILE")
+    config = load_config(config_file)
+    if store:
+        asyncio.run(try_store(config))
+        typer.echo("The store can be used.")
+        return
+
+    from audit.live.subject import UNTEMPLATED
+    from gateway.checking.outlook import Traffic
+    from gateway.checking.report import Request, make_report, show
+
+    request = None
+    if client or model or template:
+        if model is None:
+            raise InputError("to see a request's policy, name its model with --model")
+        request = Request(client or "default", model, template or UNTEMPLATED)
+    traffic = Traffic(tokens_per_call, templates)
+    report = make_report(config, traffic, request)
+    if as_json:
+        typer.echo(msgspec.json.encode(report))
+    else:
+        show(report, traffic)
