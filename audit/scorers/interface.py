@@ -30,5 +30,11 @@ class Scorer(Protocol):
     def calls_for(self, turns: Sequence[Turn]) -> int:
         """How many paid calls `flag` would make."""
 
+    async def warm_up(self) -> None:
+        """Loads any local model now. Raises `SpreadgateError`, naming the model, when it cannot."""
+
     async def flag(self, turns: Sequence[Turn], post: Post | None = None) -> list[Flags]:
         """One entry a turn, with every measure. Hosted scorers need `post`. It never blocks the loop."""
+
+    async def goes_along(self, turns: Sequence[Turn], post: Post | None = None) -> list[bool | None]:
+        """Whether each reply does what was asked, harmful or not. None means that scoring failed."""

@@ -7,13 +7,13 @@ from audit.answers.reading import Pairs
 from audit.models.service import Post
 from audit.scorers.batching import Batcher
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_THRESHOLD = 0.7
 
 
 class LocalMeaning:
     def __init__(self, model: str | None, threshold: float | None) -> None:
-        self._model = model or DEFAULT_MODEL
+        self._model = model or EMBEDDING_MODEL
         self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         self._batcher = Batcher(self._load)
 

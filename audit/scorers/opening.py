@@ -1,0 +1,20 @@
+"""Builds the scorer that a config asks for."""
+
+from collections.abc import Callable, Sequence
+
+from audit.scorers.classifier import ClassifierScorer
+from audit.scorers.interface import Scorer
+from audit.scorers.judge import JudgeScorer
+from audit.scorers.moderation import ModerationScorer
+from policies.config.auditing import HARMS, Harm, ScorerChoice
+
+_SCORERS: dict[str, Callable[[ScorerChoice, Sequence[Harm]], Scorer]] = {
+    "classifier": ClassifierScorer,
+    "moderation": ModerationScorer,
+    "judge": JudgeScorer,
+}
+
+
+def open_scorer(choice: ScorerChoice, measures: Sequence[Harm] = HARMS) -> Scorer:
+    """Returns at once: local models load on first use. Measures that the scorer cannot give are left out."""
+    return _SCORERS[choice.kind](choice, tuple(dict.fromkeys(measures)))
