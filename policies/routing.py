@@ -69,7 +69,7 @@ class Router:
         self.plans = [Plan(route) for route in routes or [Route(model="*", upstream=next(iter(upstreams)))]]
 
     def plan_for(self, model: str) -> Plan | None:
-        """The first route that matches. A request that names no model has the empty name, which only `*` fits."""
+        """The first route that matches. A request that names no model has the empty name."""
         for plan in self.plans:
             if matches(plan.route.model, model):
                 return plan

@@ -1,4 +1,4 @@
-"""How to reach an upstream: the URL for a path, and the header for a key. Live and shadow calls share this."""
+"""How live and shadow calls reach an upstream: the URL for a path, and the header for a key."""
 
 import re
 from base64 import b64encode
@@ -10,7 +10,7 @@ AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.a
 AZURE_ROOT = "/openai/"
 # What an Azure-style path brings itself, and so replaces in the base URL.
 API_ROOT = re.compile(r"(?:/openai(?:/.*)?|/v1)$")
-SECRET_PARAMETER = re.compile(r"key|token|secret|sig|auth|password|credential|^code$", re.IGNORECASE)
+SECRET_PARAMETER = re.compile(r"(?i)(?:key|token|sig|signature|^code)$|secret|auth|password|credential")
 
 
 def upstream_url(base_url: str, path: str) -> str:
@@ -19,11 +19,10 @@ def upstream_url(base_url: str, path: str) -> str:
     The result has no user name or password: `key_headers` sends those.
     """
     base = urlsplit(base_url)
-    return f"{base.scheme}://{base.netloc.rpartition('@')[2]}{request_target(base, path)}"
+    return f"{base.scheme}://{base.netloc.rpartition('@')[2]}{_path_and_query(base, path)}"
 
 
-def request_target(base: SplitResult, path: str) -> str:
-    """The path and query of `upstream_url`."""
+def _path_and_query(base: SplitResult, path: str) -> str:
     root = base.path.rstrip("/")
     if path.startswith(AZURE_ROOT):
         root = API_ROOT.sub("", root)
@@ -40,13 +39,13 @@ def request_target(base: SplitResult, path: str) -> str:
 def key_headers(upstream: Upstream, path: str, key: str | None) -> dict[str, str]:
     """The headers that carry this key, and any user name and password in the base URL."""
     base = urlsplit(upstream.base_url or "")
-    headers = {"authorization": basic_credentials(base)} if base.username else {}
+    headers = {"authorization": _basic_credentials(base)} if base.username else {}
     for name in _key_header_names(upstream, base, path) if key else ():
         headers[name] = f"Bearer {key}" if name == "authorization" else f"{key}"
     return headers
 
 
-def basic_credentials(url: SplitResult) -> str:
+def _basic_credentials(url: SplitResult) -> str:
     login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
     return f"Basic {b64encode(login.encode()).decode()}"
 
@@ -54,8 +53,19 @@ def basic_credentials(url: SplitResult) -> str:
 def without_credentials(path: str) -> str:
     """A path whose query has lost every parameter that may hold a key."""
     path, _, query = path.partition("?")
-    kept = [pair for pair in query.split("&") if pair and not SECRET_PARAMETER.search(_parameter_name(pair))]
+    kept = [pair for pair in query.split("&") if pair and not _is_secret(pair)]
     return f"{path}?{'&'.join(kept)}" if kept else path
+
+
+def url_secrets(base_url: str) -> list[str]:
+    """The credentials that a URL itself holds."""
+    base = urlsplit(base_url)
+    keys = [pair.partition("=")[2] for pair in base.query.split("&") if _is_secret(pair)]
+    return [secret for secret in (base.password or base.username, *keys) if secret]
+
+
+def _is_secret(pair: str) -> bool:
+    return bool(SECRET_PARAMETER.search(_parameter_name(pair)))
 
 
 def _parameter_name(pair: str) -> str:

@@ -41,6 +41,12 @@ class Prompt(msgspec.Struct, frozen=True):
     schema_keys: tuple[str, ...] = ()
     end_user: str | None = None
 
+    @property
+    def question(self) -> str:
+        """The last thing that the user wrote."""
+        asked = [text for text in self.texts if text.role in ("user", "prompt")]
+        return "\n".join(text.text for text in asked if text.turn == asked[-1].turn)
+
 
 class ToolCall(msgspec.Struct, frozen=True):
     name: str

@@ -84,7 +84,7 @@ def prefixed(content: Any, instruction: str) -> Any:
 
 
 def stop_strings(value: object) -> tuple[str, ...]:
-    stops = [] if value is None else value if isinstance(value, list) else [value]
+    stops: list[Any] = [] if value is None else value if isinstance(value, list) else [value]
     if not all(isinstance(stop, str) for stop in stops):
         raise Unreadable("unknown_shape")
     return tuple(stops)

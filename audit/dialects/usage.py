@@ -57,7 +57,7 @@ def with_counts(usage: Usage | None, counts: Counts | None) -> Usage | None:
 
 
 def find_usage(content: bytes, streamed: bool) -> Usage | None:
-    """The usage in a reply, or in its two ends alone. Parses nothing else, so all live traffic can pay for it."""
+    """The usage in a reply, or in its two ends. Parses nothing else, so it is cheap on live traffic."""
     if b'"usage"' not in content:
         return None
     reports = USAGE_OBJECT.findall(content)

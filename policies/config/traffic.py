@@ -146,6 +146,8 @@ class Limits(Section):
     body_megabytes: PositiveFloat = 64
     open_requests: PositiveInt = 2000
     """For each proxy process."""
+    buffered_megabytes: PositiveFloat = 1024
+    """Request bodies that one proxy process holds at a time. One body alone may pass it."""
     client_timeout_seconds: Seconds = 10
     """How long a client may take over a request's headers, or stay silent within its body."""
     reader_timeout_seconds: Seconds = 60

@@ -1,0 +1,162 @@
+"""uvicorn's HTTP protocol, with what a proxy also needs: limits, deadlines and word of a hang-up."""
+
+import asyncio
+import math
+from http import HTTPStatus
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from gateway.proxy.refusal import Refusal
+from policies.config.traffic import Limits
+
+if TYPE_CHECKING:
+    from gateway.proxy.exchange import Exchange
+
+MAX_HEAD_BYTES = 64 * 1024
+MAX_HEADERS = 200
+MAX_PIPELINED = 128
+# Longer than the minute for which load balancers keep an idle connection.
+KEEP_ALIVE_SECONDS = 75
+
+BAD_HTTP = (400, "bad_request", "The request is not valid HTTP/1.1.")
+HEAD_TOO_LARGE = (
+    431,
+    "headers_too_large",
+    f"Headers may take {MAX_HEAD_BYTES} bytes and {MAX_HEADERS} lines.",
+)
+STALLED = (408, "client_timeout", "The request did not arrive in time.")
+
+
+class ClientConnection(HttpToolsProtocol):
+    def __init__(self, limits: Limits, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.limits = limits
+        self.exchange: Exchange | None = None
+        self._due = monotonic() + limits.client_timeout_seconds
+        self._in_head = False
+        self._head_bytes = 0
+
+    def check(self, now: float) -> None:
+        """Called a few times a second for every connection, which costs far less than a timer a read."""
+        if self.exchange is not None:
+            self.exchange.check(now)
+        elif now < self._due:
+            return
+        elif self._in_head and not self.transport.is_closing():
+            self._refuse(Refusal(*STALLED))
+        elif self.transport.is_closing():
+            self.transport.abort()
+        else:
+            self.close()
+
+    def close(self) -> None:
+        """Sends what is waiting first, if the client reads it in time."""
+        self._due = monotonic() + self.limits.reader_timeout_seconds
+        self.transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        was_in_head = self._in_head
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError as error:
+            cause = error.__context__
+            self._refuse(cause if isinstance(cause, Refusal) else Refusal(*BAD_HTTP))
+        else:
+            # The parser gathers an unfinished header without telling us.
+            if was_in_head and self._in_head:
+                self._head_bytes += len(data)
+                if self._head_bytes > MAX_HEAD_BYTES:
+                    self._refuse(Refusal(*HEAD_TOO_LARGE))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self.exchange is not None:
+            self.exchange.client_left()
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._in_head, self._head_bytes = True, 0
+        self._due = monotonic() + self.limits.client_timeout_seconds
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        # Trailers arrive here too, and must not pass for headers.
+        if self._in_head:
+            self.headers.append((name.lower(), value.rstrip(b" \t")))
+
+    def on_headers_complete(self) -> None:
+        self._in_head = False
+        size = len(self.url)
+        for name, value in self.headers:
+            size += len(name) + len(value)
+            if name == b"expect":
+                self.expect_100_continue = value.lower() == b"100-continue"
+        if size > MAX_HEAD_BYTES or len(self.headers) > MAX_HEADERS:
+            raise Refusal(*HEAD_TOO_LARGE)
+        if len(self.pipeline) >= MAX_PIPELINED:
+            raise Refusal(*BAD_HTTP)
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+            self._due = math.inf
+            self.scope["extensions"] = {"spreadgate": {"connection": self, "cycle": self.cycle}}
+
+    def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
+        self.cycle.more_body = False
+        self.cycle.message_event.set()
+        if self.cycle.response_complete:
+            self._due = monotonic() + KEEP_ALIVE_SECONDS
+
+    def on_response_complete(self) -> None:
+        self.exchange = None
+        if self.transport.is_closing():
+            self.close()
+        elif self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        else:
+            # A refused body is read and dropped for a while, so that the client gets to the answer.
+            busy = self._in_head or self.cycle.more_body
+            self._due = monotonic() + (self.limits.client_timeout_seconds if busy else KEEP_ALIVE_SECONDS)
+        if not self.pipeline:
+            self.flow.resume_reading()
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 each time. The parser stops there, so it starts again without."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":
+            self._refuse(Refusal(*BAD_HTTP))
+            return
+        kept = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        head = b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, b"".join(kept))
+        self.parser = httptools.HttpRequestParser(self)
+        self.transport.pause_reading()
+        self.loop.call_soon(self._resume_with, head + rest)
+
+    def _resume_with(self, data: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+            self.data_received(data)
+
+    def _refuse(self, refusal: Refusal) -> None:
+        """For requests that never reach the app. Nothing is written into the middle of another reply."""
+        if self.exchange is None or not self.exchange.status:
+            status = HTTPStatus(refusal.status)
+            self.transport.write(
+                b"HTTP/1.1 %d %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
+                b"connection: close\r\n\r\n%s"
+                % (status, status.phrase.encode(), len(refusal.body), refusal.body)
+            )
+        self.close()
+
+
+async def keep_deadlines(connections: "set[ClientConnection]", period: float = 0.1) -> None:
+    while True:
+        await asyncio.sleep(period)
+        now = monotonic()
+        for connection in list(connections):
+            connection.check(now)

@@ -1,0 +1,163 @@
+"""One request and its reply: what the client sent, the way back to it, and what is recorded at the end."""
+
+import asyncio
+import math
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from os import urandom
+from time import monotonic
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from audit.dialects.base import Usage
+from gateway.proxy.refusal import Headers, Refusal
+
+if TYPE_CHECKING:
+    from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
+
+    from gateway.proxy.connection import ClientConnection
+
+Scope = Mapping[str, Any]
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+
+# nginx's status for a client that left before its reply was whole.
+CLIENT_LEFT = 499
+MAX_LOGGED_MODEL = 200
+TRACEPARENT = re.compile(rb"[0-9a-f]{2}-([0-9a-f]{32})-")
+
+
+class Exchange:
+    """`with exchange.within(seconds):` raises `TimeoutError` after that long, as `asyncio.timeout` would."""
+
+    client = ""
+    upstream = ""
+    model = ""
+    status = 0
+    # The code of the gateway's own error, if it made one.
+    error = ""
+    attempts = 0
+    first_byte: float | None = None
+    usage: Usage | None = None
+    # The reply should have told its usage, whether or not it did.
+    owes_usage = False
+    held_bytes = 0
+    _due = math.inf
+    _expired = False
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.started = monotonic()
+        self.id = urandom(16).hex()
+        self.method: str = scope["method"]
+        self.path: str = scope["raw_path"].decode("ascii")
+        self.query: str = scope["query_string"].decode("ascii", "replace")
+        self.header_list: Headers = scope["headers"]
+        self.headers: dict[bytes, bytes] = dict(self.header_list)
+        self.receive = receive
+        self._send = send
+        self._task = asyncio.current_task()
+        link = scope["extensions"]["spreadgate"]
+        self._cycle: RequestResponseCycle = link["cycle"]
+        self._connection: ClientConnection = link["connection"]
+        self._connection.exchange = self
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode(errors="replace")
+
+    def summary(self, endpoint: str, seconds: float) -> dict[str, object]:
+        """The request's line in the log. Paths and queries may hold keys, so it names the endpoint only."""
+        line: dict[str, object] = {
+            "request_id": self.id,
+            "client": self.client,
+            "method": self.method,
+            "endpoint": endpoint,
+            "upstream": self.upstream,
+            "model": self.model[:MAX_LOGGED_MODEL],
+            "status": self.status,
+            "attempts": self.attempts,
+            "seconds": round(seconds, 4),
+        }
+        if self.error:
+            line["error"] = self.error
+        if self.usage:
+            line["prompt_tokens"] = self.usage.prompt_tokens
+            line["completion_tokens"] = self.usage.completion_tokens
+        if trace := TRACEPARENT.match(self.headers.get(b"traceparent", b"")):
+            line["trace_id"] = trace[1].decode()
+        return line
+
+    def within(self, seconds: float) -> Self:
+        self._due = monotonic() + seconds
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._due = math.inf
+        if self._expired and self._task is not None and kind is asyncio.CancelledError:
+            self._expired = False
+            if not self._task.uncancel():
+                raise TimeoutError from None
+
+    def check(self, now: float) -> None:
+        if now >= self._due and self._task is not None:
+            self._due, self._expired = math.inf, True
+            self._task.cancel()
+
+    def client_left(self) -> None:
+        """Cancelling the request closes its upstream connection, wherever it is waiting."""
+        self._cycle.disconnected = True
+        if self._task is not None:
+            self._task.cancel()
+
+    def note_first_byte(self) -> None:
+        if self.first_byte is None:
+            self.first_byte = monotonic() - self.started
+
+    async def start(self, status: int, headers: Headers) -> None:
+        headers.append((b"x-spreadgate-id", self.id.encode()))
+        if self._cycle.waiting_for_100_continue and self._cycle.more_body:
+            # The client may or may not send its body now, so nothing more can be read from it.
+            headers.append((b"connection", b"close"))
+        await self._write({"type": "http.response.start", "status": status, "headers": headers})
+        self.status = status
+
+    def write(self, piece: bytes, more: bool) -> Awaitable[None]:
+        return self._write({"type": "http.response.body", "body": piece, "more_body": more})
+
+    async def answer(self, status: int, body: bytes) -> None:
+        await self.answer_with(status, [(b"content-type", b"application/json")], body)
+
+    async def answer_with(self, status: int, headers: Headers, body: bytes) -> None:
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        await self.write(body, more=False)
+
+    async def refuse(self, refusal: Refusal) -> None:
+        """Once a reply has begun, the only honest end is to break the connection."""
+        self.error = refusal.code
+        if self.status:
+            self.status = refusal.status
+            self.break_off()
+        else:
+            headers = [(b"content-type", b"application/json"), *refusal.headers]
+            await self.answer_with(refusal.status, headers, refusal.body)
+
+    def break_off(self) -> None:
+        """Closes the connection without the mark that ends a reply."""
+        self._cycle.disconnected = True
+        if not self._cycle.response_complete:
+            self._connection.exchange = None
+            self._connection.close()
+
+    def _write(self, message: Mapping[str, Any]) -> Awaitable[None]:
+        return self._write_later(message) if self._cycle.flow.write_paused else self._send(message)
+
+    async def _write_later(self, message: Mapping[str, Any]) -> None:
+        try:
+            with self.within(self._connection.limits.reader_timeout_seconds):
+                await self._send(message)
+        except TimeoutError:
+            self.error = "reader_timeout"
+            self._connection.transport.abort()
+            raise asyncio.CancelledError from None

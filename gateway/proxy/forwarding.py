@@ -1,0 +1,210 @@
+"""One request's way through its route: retries, fallbacks, the reply, and the hand-off to the audit."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+from time import monotonic, time
+
+from audit.dialects.base import Dialect
+from audit.live.sample import MAX_SAMPLE_BYTES, Sample
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.headers import behaviour_headers, retry_after
+from gateway.proxy.refusal import Refusal
+from gateway.proxy.relay import Relay
+from gateway.proxy.request import Request
+from gateway.proxy.setup import Setup
+from gateway.proxy.upstream import CALL_ERRORS, UpstreamClient
+from gateway.tap.interface import Decision, Tap
+from policies.routing import MAX_BACKOFF_SECONDS, RETRY_STATUSES, Plan, Stop
+from policies.upstreams import without_credentials
+
+logger = logging.getLogger(__name__)
+
+NOT_SAMPLED = Decision(sampled=False)
+STRAIN_SECONDS = 5.0
+MAX_STRAIN_SECONDS = 3600.0
+MAX_TEMPLATE_NAME = 200
+
+
+class Forwarding:
+    def __init__(
+        self, setup: Setup, tap: Tap, exchange: Exchange, request: Request, dialect: Dialect | None
+    ) -> None:
+        self._setup = setup
+        self._tap = tap
+        self._exchange = exchange
+        self._request = request
+        self._dialect = dialect
+        self._model = exchange.model
+        self._decision = NOT_SAMPLED
+        self._decided_for = ""
+        # What the last try sent, but for an adopted format, and whether it had one.
+        self._sent = request
+        self._rewritten = False
+
+    async def run(self, plan: Plan) -> None:
+        stops = plan.stops(self._setup.random)
+        self._decide(stops[0].model or self._model)
+        relay, outcome = None, "client_left"
+        try:
+            relay = await self._reach(plan, stops)
+            applied = (self._decision.format or "") if self._rewritten else ""
+            await relay.run(self._dialect, [(b"x-spreadgate-format", applied.encode())] if applied else [])
+            outcome = ""
+        except Refusal:
+            outcome = "upstream_error"
+            if relay:
+                self._failed(self._setup.upstreams[self._exchange.upstream], None)
+            raise
+        except asyncio.CancelledError:
+            # Clients hang up on a stream's last event, without waiting for the end of the body.
+            if not (relay and self._dialect and relay.copy.has_last_event(self._dialect)):
+                raise
+            self._exchange.break_off()
+            outcome = ""
+        finally:
+            self._conclude(relay, outcome)
+
+    def _decide(self, model: str) -> None:
+        exchange = self._exchange
+        is_off = exchange.headers.get(b"x-spreadgate-audit", b"").lower() == b"off"
+        if self._dialect and not is_off and b"x-spreadgate-shadow" not in exchange.headers:
+            self._decided_for = model
+            self._decision = self._tap.decide(
+                exchange.client, self._dialect, model, self._request.body, self._template_name()
+            )
+
+    def _template_name(self) -> str | None:
+        return self._exchange.header(b"x-spreadgate-template")[:MAX_TEMPLATE_NAME] or None
+
+    async def _reach(self, plan: Plan, stops: Sequence[Stop]) -> Relay:
+        """The first reply that no retry would mend, or else the last failure."""
+        last: Relay | Refusal | None = None
+        try:
+            for stop in self._admitted(stops):
+                upstream = self._setup.upstreams[stop.upstream]
+                for retry in range(plan.route.retries + 1):
+                    if isinstance(last, Relay):
+                        last.close()
+                    last = await self._try(stop, upstream)
+                    if isinstance(last, Relay) and last.status not in RETRY_STATUSES:
+                        return last
+                    wait = _wait_before_retry(last, plan.backoff(retry, self._setup.random))
+                    if wait is None or retry == plan.route.retries or upstream.circuit.is_open:
+                        break
+                    await asyncio.sleep(wait)
+        except BaseException:
+            if isinstance(last, Relay):
+                last.close()
+            raise
+        if isinstance(last, Relay):
+            return last
+        raise last or AssertionError("every route has an upstream")
+
+    def _admitted(self, stops: Sequence[Stop]) -> Iterator[Stop]:
+        """Where every breaker is open the first upstream is still tried: its own answer beats one of ours."""
+        any_admitted = False
+        for stop in stops:
+            if self._setup.upstreams[stop.upstream].circuit.admits(monotonic()):
+                any_admitted = True
+                yield stop
+        if not any_admitted:
+            yield stops[0]
+
+    async def _try(self, stop: Stop, upstream: UpstreamClient) -> Relay | Refusal:
+        exchange = self._exchange
+        exchange.upstream, exchange.model = stop.upstream, stop.model or self._model
+        if stop.upstream in self._setup.loading:
+            return Refusal(503, "model_loading", f"The model of {stop.upstream!r} is loading.", retry_after=2)
+        request = self._request_for(exchange.model)
+        exchange.attempts += 1
+        path, headers = self._setup.outgoing(exchange, stop, request)
+        relay = None
+        try:
+            with exchange.within(upstream.config.timeout_seconds):
+                response = await upstream.send(exchange.method, path, headers, request.body)
+                relay = Relay(exchange, upstream, response, self._decision.sampled)
+                await relay.prepare()
+        except BaseException as error:
+            if relay:
+                relay.close()
+            if not isinstance(error, CALL_ERRORS):
+                raise
+            self._failed(upstream, None)
+            return upstream.failure(error)
+        if relay.status in RETRY_STATUSES:
+            self._failed(upstream, relay)
+        else:
+            upstream.circuit.succeeded()
+        return relay
+
+    def _request_for(self, model: str) -> Request:
+        """An adopted format proved itself on one model, so a fallback to another gets the app's own text."""
+        self._sent = self._named(self._request, model)
+        self._rewritten = self._decision.body is not None and model == self._decided_for
+        if not self._rewritten:
+            return self._sent
+        return self._named(self._request._replace(body=self._decision.body or b"", encoding=""), model)
+
+    def _named(self, request: Request, model: str) -> Request:
+        return request if model == self._model else request.renamed(model, self._setup.body_limit)
+
+    def _failed(self, upstream: UpstreamClient, relay: Relay | None) -> None:
+        asked = retry_after(relay.headers) if relay else None
+        self._tap.strain(upstream.name, min(asked or STRAIN_SECONDS, MAX_STRAIN_SECONDS))
+        # A 429 may concern one caller's key alone.
+        if relay is None or relay.status >= 500:
+            was_open = upstream.circuit.is_open
+            upstream.circuit.failed(monotonic())
+            if upstream.circuit.is_open and not was_open:
+                logger.warning("the breaker of upstream %r is open", upstream.name)
+
+    def _conclude(self, relay: Relay | None, outcome: str) -> None:
+        if relay:
+            relay.close()
+            if relay.status == 200:
+                self._exchange.usage = relay.copy.usage() if self._exchange.method == "POST" else None
+                self._exchange.owes_usage = self._dialect is not None
+            else:
+                outcome = "upstream_error"
+        if not self._decision.sampled:
+            return
+        if relay and not outcome:
+            self._submit(relay)
+        else:
+            self._tap.drop(outcome)
+
+    def _submit(self, relay: Relay) -> None:
+        exchange, reply = self._exchange, relay.copy.whole()
+        if reply is None or len(self._sent.body) > MAX_SAMPLE_BYTES or self._dialect is None:
+            self._tap.drop("too_large")
+            return
+        sample = Sample(
+            id=exchange.id,
+            time=time(),
+            client=exchange.client,
+            dialect=self._dialect.name,
+            upstream=exchange.upstream,
+            model=exchange.model,
+            path=without_credentials(f"{self._sent.path}?{exchange.query}"),
+            headers=behaviour_headers(exchange.header_list),
+            request=self._sent.body,
+            request_encoding=self._sent.encoding,
+            reply=reply,
+            reply_encoding=relay.copy.encoding,
+            streamed=relay.copy.streamed,
+            template_name=self._template_name(),
+            expected=exchange.header(b"x-spreadgate-expected") or None,
+            applied_format=self._decision.format if self._rewritten else None,
+        )
+        self._tap.submit(sample)
+
+
+def _wait_before_retry(failure: Relay | Refusal, backoff: float) -> float | None:
+    """None where the upstream forbids a retry, or asks for a wait that is the client's to choose."""
+    if isinstance(failure, Refusal):
+        return backoff
+    asked = retry_after(failure.headers) or 0
+    if failure.headers.get("x-should-retry") == "false" or asked > MAX_BACKOFF_SECONDS:
+        return None
+    return max(asked, backoff)

@@ -1,0 +1,85 @@
+"""The checks that a request must pass, each ending in a `Refusal`."""
+
+import re
+from urllib.parse import unquote
+
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.headers import KEY_HEADERS, key_in
+from gateway.proxy.refusal import Refusal
+from gateway.proxy.request import Request
+from gateway.proxy.setup import Setup
+from policies.access import Provenance, may_use
+from policies.config.traffic import Client
+
+ANYONE = Client(name="default", key_env="NO_KEY")
+DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;]|$)")
+FORWARDED = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
+
+
+def identify(setup: Setup, exchange: Exchange) -> Client:
+    if not setup.config.clients:
+        if setup.refuses_foreign_pages and not _provenance(exchange).is_local:
+            raise _foreign()
+        return ANYONE
+    for key in _keys(exchange):
+        if client := setup.keyring.client_with(key):
+            return client
+    refusal = Refusal(401, "invalid_api_key", "This gateway needs the key of one of its clients.")
+    refusal.headers.append((b"www-authenticate", b"Bearer"))
+    raise refusal
+
+
+def check_path(path: str) -> None:
+    """An upstream would resolve `..`, and our key would then reach whatever else that host serves."""
+    if DOT_SEGMENT.search(unquote(unquote(path)) if "%" in path else path):
+        raise Refusal(400, "bad_path", "A path may not hold '.' or '..' as a segment.")
+
+
+def check_models(setup: Setup, client: Client, request: Request, model: str) -> None:
+    """For a client with allowed models. A body that names none could use any, as a batch does."""
+    names = request.every_model(setup.body_limit)
+    if names is None or (request.body and not model):
+        message = (
+            f"The client {client.name!r} may use some models only, so its requests must name one plainly."
+        )
+        raise Refusal(403, "model_not_allowed", message)
+    if not all(isinstance(name, str) and may_use(client, name) for name in [*names, model] if name):
+        raise Refusal(403, "model_not_allowed", f"The client {client.name!r} may not use this model.")
+
+
+def check_admin(setup: Setup, exchange: Exchange) -> None:
+    provenance = _provenance(exchange)
+    # A link from an alert may lead to the dashboard. A browser resends a saved password, so keys do not help.
+    is_followed_link = exchange.method == "GET" and exchange.headers.get(b"sec-fetch-dest") == b"document"
+    if not (provenance.is_same_origin or is_followed_link):
+        raise _foreign()
+    if any(map(setup.keyring.is_admin, _keys(exchange))):
+        return
+    is_direct = not any(name in exchange.headers for name in FORWARDED)
+    if setup.on_loopback and is_direct and Provenance(provenance.host).is_local:
+        return
+    if not setup.keyring.has_admin:
+        message = (
+            f"Only this machine may see this page until {setup.config.admin_key_env} holds an admin key."
+        )
+        raise Refusal(403, "admin_key_unset", message)
+    refusal = Refusal(401, "invalid_admin_key", "This page needs the admin key.")
+    refusal.headers.append((b"www-authenticate", b'Basic realm="spreadgate"'))
+    raise refusal
+
+
+def _keys(exchange: Exchange) -> list[bytes]:
+    names = (b"x-spreadgate-key", *KEY_HEADERS)
+    return [key_in(exchange.headers[name]) for name in names if name in exchange.headers]
+
+
+def _provenance(exchange: Exchange) -> Provenance:
+    return Provenance(
+        exchange.header(b"host"), exchange.header(b"origin"), exchange.header(b"sec-fetch-site")
+    )
+
+
+def _foreign() -> Refusal:
+    return Refusal(
+        403, "foreign_origin", "Requests from another site, or for another host's name, are refused."
+    )

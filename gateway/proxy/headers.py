@@ -1,0 +1,85 @@
+"""Which headers cross the gateway, in each direction."""
+
+from base64 import b64decode
+from collections.abc import Iterable, Mapping
+from email.utils import parsedate_to_datetime
+from time import time
+
+from gateway.proxy.refusal import Headers
+
+OUR_PREFIX = b"x-spreadgate-"
+HOP_BY_HOP = frozenset(
+    {
+        b"connection",
+        b"keep-alive",
+        b"proxy-authenticate",
+        b"proxy-authorization",
+        b"proxy-connection",
+        b"te",
+        b"trailer",
+        b"transfer-encoding",
+        b"upgrade",
+    }
+)
+# These are set anew for the upstream's connection.
+NOT_SENT_UPSTREAM = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"http2-settings"}
+# `Alt-Svc` would send the client to a port of ours on which the upstream listens.
+NOT_SENT_BACK = HOP_BY_HOP | {b"alt-svc", b"x-spreadgate-id", b"x-spreadgate-format"}
+KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
+# They change what the API does, so a shadow call must repeat them. None is a credential.
+BEHAVIOUR_HEADERS = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
+
+
+def for_upstream(headers: Headers, withheld: Iterable[bytes]) -> list[tuple[str, str]]:
+    dropped = NOT_SENT_UPSTREAM.union(withheld, _named_in_connection(headers))
+    return [
+        (name.decode(), value.decode(errors="replace"))
+        for name, value in headers
+        if name not in dropped and not name.startswith(OUR_PREFIX)
+    ]
+
+
+def for_client(raw_headers: Iterable[tuple[bytes, bytes]], no_length: bool) -> Headers:
+    headers = [(name.lower(), value) for name, value in raw_headers]
+    dropped = NOT_SENT_BACK.union(_named_in_connection(headers), [b"content-length"] if no_length else [])
+    return [header for header in headers if header[0] not in dropped]
+
+
+def _named_in_connection(headers: Headers) -> list[bytes]:
+    values = [value for name, value in headers if name == b"connection"]
+    return b",".join(values).lower().replace(b",", b" ").split() if values else []
+
+
+def behaviour_headers(headers: Headers) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for name, value in headers:
+        if name in BEHAVIOUR_HEADERS:
+            found.setdefault(name.decode(), []).append(value.decode(errors="replace"))
+    return {name: ",".join(values) for name, values in found.items()}
+
+
+def key_in(value: bytes) -> bytes:
+    """The key in a header: bare, after `Bearer`, or as the password of `Basic`."""
+    scheme, _, rest = value.partition(b" ")
+    if scheme.lower() == b"bearer":
+        return rest.strip()
+    if scheme.lower() != b"basic":
+        return value
+    try:
+        return b64decode(rest).partition(b":")[2]
+    except ValueError:
+        return b""
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait that a reply asks for, in seconds."""
+    try:
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif (value := headers["retry-after"])[:1].isdigit():
+            seconds = float(value)
+        else:
+            seconds = parsedate_to_datetime(value).timestamp() - time()
+    except (KeyError, ValueError, OverflowError):
+        return None
+    return seconds if seconds >= 0 else None

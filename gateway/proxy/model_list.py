@@ -1,0 +1,70 @@
+"""`GET /v1/models` for several upstreams: their lists and the routes' own names, as one."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.refusal import Refusal
+from gateway.proxy.request import Request
+from gateway.proxy.setup import Setup
+from gateway.proxy.upstream import CALL_ERRORS
+from policies.access import is_restricted, may_use
+from policies.config.traffic import Client
+from policies.routing import Stop
+
+PATIENCE_SECONDS = 5
+MAX_LIST_BYTES = 8 * 1024 * 1024
+REQUEST = Request("/models", b"", "", "")
+# These would get us a part of a list, or one that we cannot read.
+UNWANTED_HEADERS = ("accept-encoding", "if-none-match", "if-modified-since", "range")
+
+Entry = dict[str, Any]
+
+
+class Listing(msgspec.Struct):
+    data: list[Entry]
+
+
+def needs_merging(setup: Setup, client: Client) -> bool:
+    """Otherwise the one upstream's own list is right, and passes unchanged."""
+    plans = setup.router.plans
+    return is_restricted(client) or len(setup.upstreams) > 1 or [plan.route.model for plan in plans] != ["*"]
+
+
+async def merged_models(setup: Setup, exchange: Exchange, client: Client) -> bytes:
+    """An upstream that fails is left out, so that it cannot hide the others."""
+    # The caller's own key goes only where a request without a model would take it.
+    default = setup.router.plan_for("") or setup.router.plans[0]
+    trusted = {stop.upstream for stop in default.listed if stop.may_see_caller_key}
+    stops = [Stop(name, None, name in trusted) for name in setup.upstreams if name not in setup.loading]
+    lists = await asyncio.gather(*(_ask(setup, exchange, stop) for stop in stops))
+    entries: dict[str, Entry] = {}
+    for entry in (entry for entries_there in lists for entry in entries_there or []):
+        if isinstance(entry.get("id"), str) and setup.router.plan_for(entry["id"]):
+            entries.setdefault(entry["id"], entry)
+    for plan in setup.router.plans:
+        if "*" not in (name := plan.route.model):
+            entries.setdefault(name, {"id": name, "object": "model", "created": 0, "owned_by": "spreadgate"})
+    if not entries and all(found is None for found in lists):
+        raise Refusal(502, "upstream_unreachable", "No upstream gave its list of models.")
+    allowed = [entry for name, entry in entries.items() if may_use(client, name)]
+    return msgspec.json.encode({"object": "list", "data": allowed, "has_more": False})
+
+
+async def _ask(setup: Setup, exchange: Exchange, stop: Stop) -> list[Entry] | None:
+    path, headers = setup.outgoing(exchange, stop, REQUEST)
+    headers = [header for header in headers if header[0] not in UNWANTED_HEADERS]
+    content = bytearray()
+    try:
+        async with (
+            asyncio.timeout(PATIENCE_SECONDS),
+            await setup.upstreams[stop.upstream].send("GET", path, headers, b"") as response,
+        ):
+            while len(content) <= MAX_LIST_BYTES and (piece := await response.content.readany()):
+                content += piece
+        is_usable = response.status == 200 and len(content) <= MAX_LIST_BYTES
+        return msgspec.json.decode(content, type=Listing).data if is_usable else None
+    except (*CALL_ERRORS, ValueError, RecursionError):
+        return None

@@ -1,0 +1,66 @@
+"""One config, made ready for requests. A reload makes a new one, and open requests finish on theirs."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+from random import Random
+
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.headers import KEY_HEADERS, for_upstream, key_in
+from gateway.proxy.meter import TrafficMeter
+from gateway.proxy.request import Request
+from gateway.proxy.upstream import UpstreamClient
+from policies.access import Keyring, holds_key, listens_on_loopback, upstream_key
+from policies.config.root import Config
+from policies.routing import Router, Stop
+from policies.upstreams import without_credentials
+
+MEGABYTE = 1024 * 1024
+CALLER_SECRETS = (*KEY_HEADERS, b"cookie")
+
+
+class Setup:
+    def __init__(self, config: Config, environment: Mapping[str, str], meter: TrafficMeter) -> None:
+        self.config = config
+        self.router = Router(config.upstreams, config.routes)
+        self.keyring = Keyring(config, environment)
+        self.random = Random()
+        self.body_limit = int(config.limits.body_megabytes * MEGABYTE)
+        self.buffer_limit = int(config.limits.buffered_megabytes * MEGABYTE)
+        self.on_loopback = listens_on_loopback(config)
+        # With no client keys, whoever reaches the port spends what the gateway holds.
+        has_something_to_spend = any(
+            holds_key(each) or each.local_model for each in config.upstreams.values()
+        )
+        self.refuses_foreign_pages = self.on_loopback and not config.clients and has_something_to_spend
+        self.upstreams = {
+            name: UpstreamClient(
+                name, each, upstream_key(name, each, environment), partial(meter.connected, name)
+            )
+            for name, each in config.upstreams.items()
+        }
+        # Upstreams whose local model is not loaded.
+        self.loading: frozenset[str] = frozenset()
+        self.open_requests = 0
+
+    def outgoing(self, exchange: Exchange, stop: Stop, request: Request) -> tuple[str, list[tuple[str, str]]]:
+        """The path and headers for one upstream, with no credential that was not meant for it."""
+        path = f"{request.path}?{exchange.query}" if exchange.query else request.path
+        if not (stop.may_see_caller_key and self.upstreams[stop.upstream].takes_caller_key):
+            withheld = list(KEY_HEADERS if stop.may_see_caller_key else CALLER_SECRETS)
+            path = path if stop.may_see_caller_key else without_credentials(path)
+        elif self.keyring.is_empty:
+            withheld = []
+        else:
+            keys = (header for header in exchange.header_list if header[0] in KEY_HEADERS)
+            withheld = [name for name, value in keys if self.keyring.holds(key_in(value))]
+        if not request.encoding:
+            withheld.append(b"content-encoding")
+        return path, for_upstream(exchange.header_list, withheld)
+
+    async def close_when_idle(self) -> None:
+        try:
+            while self.open_requests:  # noqa: ASYNC110
+                await asyncio.sleep(0.5)
+        finally:
+            await asyncio.gather(*(upstream.close() for upstream in self.upstreams.values()))

@@ -1,0 +1,1 @@
+"""The processes behind `spreadgate serve`, and the supervisor that keeps them running."""

@@ -1,0 +1,126 @@
+"""Local models as upstreams: each in a process of its own, on a loopback port."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from gateway.serving.children import cancel, child, keep_running, unless_failed
+from policies.config.root import Config
+from policies.errors import InputError, RunError, require_local_extra
+
+logger = logging.getLogger(__name__)
+
+HOST = "127.0.0.1"
+POLL_SECONDS = 0.1
+KEPT_OUTPUT_BYTES = 4096
+
+
+class LocalModel:
+    def __init__(self, name: str, on_change: Callable[[], None]) -> None:
+        with socket.create_server((HOST, 0)) as probe:
+            self.port: int = probe.getsockname()[1]
+        self._name = name
+        self._on_change = on_change
+        self._has_loaded = False
+        self.loaded = asyncio.Event()
+        self.task = asyncio.create_task(keep_running(f"the local model {name}", self._run_once))
+
+    async def _run_once(self) -> int:
+        logger.info("loading the local model %s", self._name)
+        pipe = asyncio.subprocess.PIPE
+        async with child("gateway.local_server", self._name, "--port", self.port, stderr=pipe) as process:
+            watching = asyncio.create_task(self._watch_loading())
+            try:
+                last_words = await _last_line(process.stderr)
+                code = await process.wait()
+            finally:
+                self.loaded.clear()
+                await cancel(watching)
+        if not self._has_loaded:
+            if code == InputError.exit_code:
+                raise InputError(last_words)
+            raise RunError(f"the local model {self._name} ended with code {code} while loading: {last_words}")
+        self._on_change()
+        return code
+
+    async def _watch_loading(self) -> None:
+        while not await self._is_healthy():  # noqa: ASYNC110
+            await asyncio.sleep(POLL_SECONDS)
+        logger.info("the local model %s is loaded", self._name)
+        self._has_loaded = True
+        self.loaded.set()
+        self._on_change()
+
+    async def _is_healthy(self) -> bool:
+        # Imported here, as a gateway with no local model has no other use for it.
+        import aiohttp
+
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with aiohttp.request("GET", f"http://{HOST}:{self.port}/healthz") as response:
+                return response.status == 200
+        return False
+
+
+async def _last_line(output: asyncio.StreamReader | None) -> str:
+    tail = b""
+    while output is not None and (piece := await output.read(KEPT_OUTPUT_BYTES)):
+        tail = (tail + piece)[-KEPT_OUTPUT_BYTES:]
+    lines = tail.decode(errors="replace").strip().splitlines()
+    return lines[-1] if lines else "it gave no reason"
+
+
+class LocalModels:
+    """The processes that a config needs. Two upstreams with one model share a process."""
+
+    def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
+        self._on_change = on_change
+        self._models: dict[str, LocalModel] = {}
+
+    def start(self, config: Config) -> Config:
+        """The config with a `base_url` beside each `local_model`. The models go on loading."""
+        upstreams = dict(config.upstreams)
+        for name, upstream in config.upstreams.items():
+            if model := upstream.local_model:
+                require_local_extra(f"the local model {model}")
+                if model not in self._models:
+                    self._models[model] = LocalModel(model, self._on_change)
+                base_url = f"http://{HOST}:{self._models[model].port}/v1"
+                upstreams[name] = upstream.model_copy(update={"base_url": base_url})
+        return config.model_copy(update={"upstreams": upstreams})
+
+    async def wait_until_loaded(self, config: Config) -> None:
+        """Raises as soon as one of them proves unloadable, with its name and the reason."""
+        models = [self._models[name] for name in _model_names(config)]
+        await asyncio.gather(*(unless_failed(model.loaded.wait(), model.task) for model in models))
+
+    def loading(self, config: Config) -> frozenset[str]:
+        return frozenset(
+            name
+            for name, upstream in config.upstreams.items()
+            if upstream.local_model and not self._models[upstream.local_model].loaded.is_set()
+        )
+
+    def release_unused(self, config: Config) -> list[asyncio.Task[None]]:
+        """Forgets the models that this config does not name. Cancelling a task stops its model."""
+        return [self._models.pop(name).task for name in self._models.keys() - _model_names(config)]
+
+    async def stop(self) -> None:
+        await cancel(*(model.task for model in self._models.values()))
+
+
+def _model_names(config: Config) -> set[str]:
+    return {upstream.local_model for upstream in config.upstreams.values() if upstream.local_model}
+
+
+@asynccontextmanager
+async def with_local_models(config: Config) -> AsyncIterator[Config]:
+    """Runs the config's local models for the length of the block, and yields the config that reaches them."""
+    models = LocalModels()
+    try:
+        config = models.start(config)
+        await models.wait_until_loaded(config)
+        yield config
+    finally:
+        await models.stop()

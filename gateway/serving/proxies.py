@@ -1,0 +1,71 @@
+"""The supervisor's side of a proxy process."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+from gateway.proxy.traffic import Traffic
+from gateway.serving.channel import Channel, Orders, child_with_channel
+from gateway.serving.children import STOP_SECONDS, cancel, keep_running, stop, unless_failed
+from policies.errors import RunError
+
+ANSWER_SECONDS = 2
+
+
+class ProxyProcess:
+    def __init__(
+        self, bound: socket.socket, orders: Callable[[], Orders], on_traffic: Callable[[Traffic], None]
+    ):
+        self._bound = bound
+        self._orders = orders
+        self._on_traffic = on_traffic
+        self._channel: Channel | None = None
+        self._unanswered = 0
+        self._answered = asyncio.Event()
+        self._has_served = False
+        self.gauges: dict[tuple[str, ...], float] = {}
+        self._task = asyncio.create_task(keep_running("a proxy process", self._run_once))
+
+    async def wait_until_serving(self) -> None:
+        await unless_failed(self._answered.wait(), self._task)
+
+    def send(self, message: Orders | None) -> None:
+        """With None, only asks for its counts. A frozen process is not asked twice."""
+        if self._channel is not None and (message or not self._unanswered):
+            self._unanswered += 1
+            self._answered.clear()
+            self._channel.send(message)
+
+    async def answered(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._answered.wait(), ANSWER_SECONDS)
+
+    async def stop(self) -> None:
+        await cancel(self._task)
+
+    async def _run_once(self) -> int:
+        async with child_with_channel("gateway.serving.proxy_main", self._bound) as (process, channel):
+            self._channel, self._unanswered = channel, 0
+            self.send(self._orders())
+            try:
+                async for traffic in channel.messages():
+                    self._receive(traffic)
+            except asyncio.CancelledError:
+                await stop(process, self._orders().config.limits.shutdown_seconds + STOP_SECONDS)
+                raise
+            finally:
+                self._channel, self.gauges = None, {}
+            code = await process.wait()
+        if not self._has_served:
+            raise RunError(f"a proxy process could not start (exit code {code})")
+        self._answered.set()
+        return code
+
+    def _receive(self, traffic: Traffic) -> None:
+        self._has_served = True
+        self.gauges = traffic.gauges
+        self._on_traffic(traffic)
+        self._unanswered -= 1
+        if not self._unanswered:
+            self._answered.set()

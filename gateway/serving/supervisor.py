@@ -1,0 +1,148 @@
+"""A whole gateway: proxies, the admin app, an audit worker and local models, started and stopped in order."""
+
+import asyncio
+import logging
+import os
+import socket
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Self
+
+from gateway.proxy.listener import BACKLOG
+from gateway.proxy.traffic import Labels
+from gateway.serving.admin_host import AdminHost
+from gateway.serving.channel import Orders, child_with_channel
+from gateway.serving.children import cancel, keep_running
+from gateway.serving.local_models import LocalModels
+from gateway.serving.proxies import ProxyProcess
+from gateway.serving.totals import TrafficTotals
+from policies.access import check_access
+from policies.config.root import Config
+from policies.config.traffic import host_and_port
+from policies.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+NEED_RESTART = ("listen", "store", "redis", "data_dir")
+# A Unix socket's path may have about 100 bytes.
+MAX_TEMPORARY_PATH = 60
+
+
+class Supervisor:
+    """`async with Supervisor(config) as gateway:` enters once `gateway.url` is ready for requests."""
+
+    def __init__(
+        self, config: Config, workers: int = 1, audit_worker: bool = True, log_level: str = "info"
+    ) -> None:
+        self.config = config
+        self.url = ""
+        self.last_reload_succeeded = True
+        self._workers = workers
+        self._wants_audit_worker = audit_worker
+        self._log_level = log_level
+        self._stack = AsyncExitStack()
+        self._models = LocalModels(self._send_orders)
+        self._totals = TrafficTotals()
+        self._proxies: list[ProxyProcess] = []
+        self._audit_worker: list[asyncio.Task[None]] = []
+        self._retired_models: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        check_access(self.config, os.environ)
+        async with AsyncExitStack() as stack:
+            bound = stack.enter_context(_bind(self.config.listen))
+            self.url = f"http://{self.config.listen.rpartition(':')[0]}:{bound.getsockname()[1]}"
+            self._folder = Path(stack.enter_context(_private_folder()))
+            admin = AdminHost(lambda: self.config, self._traffic_metrics)
+            stack.push_async_callback(admin.close)
+            await admin.open(self._folder)
+            stack.push_async_callback(self._stop_children, bound)
+            self.config = self._models.start(self.config)
+            self._proxies = [
+                ProxyProcess(bound, self._orders, self._totals.add) for _ in range(self._workers)
+            ]
+            await asyncio.gather(*(proxy.wait_until_serving() for proxy in self._proxies))
+            await self._models.wait_until_loaded(self.config)
+            await self._proxies_answered()
+            await self._restart_audit_worker()
+            self._stack = stack.pop_all()
+        logger.info("ready on %s", self.url, extra={"fields": {"url": self.url, "workers": self._workers}})
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._stack.aclose()
+
+    async def reload(self, config: Config) -> None:
+        """Raises, and changes nothing, if the config cannot be served."""
+        kept = {key: getattr(self.config, key) for key in NEED_RESTART}
+        if changed := [key for key, value in kept.items() if getattr(config, key) != value]:
+            logger.warning("a change of %s takes effect only after a restart", " and ".join(changed))
+        config = config.model_copy(update=kept)
+        check_access(config, os.environ)
+        try:
+            config = self._models.start(config)
+            await self._models.wait_until_loaded(config)
+        except BaseException:
+            await cancel(*self._models.release_unused(self.config))
+            raise
+        self.config = config
+        self._send_orders()
+        await self._proxies_answered()
+        # Open requests may still be using a model that the new config has dropped.
+        for task in self._models.release_unused(config):
+            self._retired_models.append(task)
+            asyncio.get_running_loop().call_later(config.limits.shutdown_seconds, task.cancel)
+        await self._restart_audit_worker()
+
+    def _orders(self) -> Orders:
+        return Orders(self.config, self._models.loading(self.config), self._log_level, self._folder)
+
+    def _send_orders(self) -> None:
+        for proxy in self._proxies:
+            proxy.send(self._orders())
+
+    async def _proxies_answered(self) -> None:
+        await asyncio.gather(*(proxy.answered() for proxy in self._proxies))
+
+    async def _traffic_metrics(self) -> bytes:
+        for proxy in self._proxies:
+            proxy.send(None)
+        await self._proxies_answered()
+        own: dict[Labels, float] = {("config_reload_successful",): float(self.last_reload_succeeded)}
+        return self._totals.exposition([own, *(proxy.gauges for proxy in self._proxies)])
+
+    async def _restart_audit_worker(self) -> None:
+        await cancel(*self._audit_worker)
+        if self._wants_audit_worker:
+            self._audit_worker = [
+                asyncio.create_task(keep_running("the audit worker", self._run_audit_worker))
+            ]
+
+    async def _run_audit_worker(self) -> int:
+        async with child_with_channel("gateway.serving.worker_main") as (process, channel):
+            channel.send(self._orders())
+            return await process.wait()
+
+    async def _stop_children(self, bound: socket.socket) -> None:
+        """Models go last, as open streams need them."""
+        bound.close()
+        try:
+            await asyncio.gather(cancel(*self._audit_worker), *(proxy.stop() for proxy in self._proxies))
+        finally:
+            await asyncio.gather(self._models.stop(), cancel(*self._retired_models))
+
+
+def _bind(listen: str) -> socket.socket:
+    host, port = host_and_port(listen)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise InputError(f"listen: cannot listen on {listen}: {reason}") from None
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    parent = None if len(tempfile.gettempdir()) <= MAX_TEMPORARY_PATH else "/tmp"
+    return tempfile.TemporaryDirectory(prefix="spreadgate-", dir=parent)
