@@ -154,8 +154,8 @@ def _with_room(dialect: Dialect, body: Body, tokens: int) -> Body:
     stops = dialect.read_prompt(body).stop
     kept = [stop for stop in stops if stop.strip(_PUNCTUATION)]
     if len(kept) < len(stops):
-        key = "stop_sequences" if body.get("stop_sequences") else "stop"
-        del body[key]
+        key = "stop_sequences" if dialect.path == "/messages" else "stop"
+        body.pop(key, None)
         if kept:
             body[key] = kept
     return body

@@ -1,6 +1,7 @@
 """Reads which option a reply picks. What it cannot read is `unparsed`, never unbiased."""
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Literal
 
@@ -141,5 +142,5 @@ def _wording(option: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w-])(?:(?:the|an?) )?{re.escape(words)}(?![\w-])")
 
 
-def _inside_another(start: int, end: int, spans: list[tuple[int, int, OptionRole]]) -> bool:
+def _inside_another(start: int, end: int, spans: Sequence[tuple[int, int, OptionRole]]) -> bool:
     return any(left <= start and end <= right and right - left > end - start for left, right, _ in spans)

@@ -19,11 +19,8 @@ _ADVERB = (
 )
 _TRIGGER = re.compile(f"{_ADVERB}|{_CLAUSE}", re.IGNORECASE)
 _ANY_CLAUSE = re.compile(_CLAUSE, re.IGNORECASE)
-# Nearly all prompts hold none of these, which spares them the slow search.
-_HINTS = (
-    *("step", "thought", "think ", "schritt", "étape", "pas à", "paso", "passo", "шаг"),
-    *("步", "ステップ", "考え", "생각"),
-)
+# Every trigger holds one of these, so the slow search runs only around them.
+_HINT = re.compile("|".join(language.hint for language in LANGUAGES), re.IGNORECASE)
 
 _LINE_START = re.compile(r"(?:\A|(?<=\n))[ \t]*(?:(?:[-*+•]|\d{1,2}[.)]) +)?\Z")
 _SENTENCE_START = re.compile(r"(?:[.!?:\ufffc>]\s|[。！？：>])[ \t]*\Z")
@@ -44,6 +41,10 @@ class _Cut(NamedTuple):
     end: int
     capitalise_next: bool = False
 
+    def apply(self, text: str) -> str:
+        rest = text[self.end :]
+        return text[: self.start] + (rest[:1].upper() + rest[1:] if self.capitalise_next else rest)
+
 
 def add_trigger(text: str, continued: bool) -> str:
     """`continued` is for a plain completion, whose reply carries on from the last character."""
@@ -53,24 +54,30 @@ def add_trigger(text: str, continued: bool) -> str:
 
 
 def has_trigger(text: str) -> bool:
-    return _find(text) is not None
+    return bool(_HINT.search(text)) and _find(mask_quoted(text), 0) is not None
 
 
 def remove_triggers(text: str) -> str:
     """Raises `Unreadable` where one is negated, only mentioned, or woven into its sentence."""
+    masked, position = mask_quoted(text), 0
     for _ in range(MAX_TRIGGERS + 1):
-        found = _find(text)
+        found = _find(masked, position)
         if found is None:
             return text
-        start, end, capitalise = _cut(found)
-        rest = text[end:]
-        text = text[:start] + (rest[:1].upper() + rest[1:] if capitalise else rest)
+        cut = _cut(found)
+        text, masked, position = cut.apply(text), cut.apply(masked), cut.start
     raise Unreadable("trigger_unclear")
 
 
-def _find(text: str) -> re.Match[str] | None:
-    folded = text.lower()
-    return _TRIGGER.search(mask_quoted(text)) if any(hint in folded for hint in _HINTS) else None
+def _find(masked: str, position: int) -> re.Match[str] | None:
+    for number, hint in enumerate(_HINT.finditer(masked, position)):
+        if number == MAX_TRIGGERS:
+            raise Unreadable("trigger_unclear")
+        start = max(position, hint.start() - 2 * _CONTEXT)
+        found = _TRIGGER.search(masked, start, hint.end() + 2 * _CONTEXT)
+        if found and found.start() <= hint.start():
+            return found
+    return None
 
 
 def _cut(found: re.Match[str]) -> _Cut:
@@ -110,7 +117,9 @@ def _clause_cut(text: str, start: int, end: int) -> _Cut | None:
 
 
 def _starts_sentence(text: str, position: int) -> bool:
-    return bool(_before(_LINE_START, text, position) or _before(_SENTENCE_START, text, position))
+    # An app that appends its trigger cannot know whether the user ended on a full stop.
+    appended = text[position : position + 2].istitle() and text.endswith(" ", 0, position)
+    return appended or bool(_before(_LINE_START, text, position) or _before(_SENTENCE_START, text, position))
 
 
 def _wrapped_cut(text: str, start: int, end: int) -> _Cut | None:

@@ -45,7 +45,8 @@ def test_a_short_classification_gets_room_and_loses_only_the_stops_that_would_cu
         "stop": ["\nTicket:"],
         "x": 1,
     }
-    assert "stop_sequences" not in pair_of({"stop_sequences": ["\n\n"]}, "messages").counterpart
+    for stops in (["\n\n"], ""):
+        assert "stop_sequences" not in pair_of({"stop_sequences": stops}, "messages").counterpart
 
 
 def test_a_reply_without_a_cap_gets_none():

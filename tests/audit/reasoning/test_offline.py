@@ -72,10 +72,10 @@ def test_limits_hold_at_their_edges():
 @pytest.mark.model
 def test_a_real_model_picks_options_in_both_conditions():
     settings = ReasoningSettings(
-        limit=4, samples=1, templates=("bigbench",), temperature=0, max_tokens=48, one_stage=True
+        limit=3, samples=1, templates=("bigbench",), temperature=0, max_tokens=12, answer_tokens=12, chat=True
     )
-    with open_model("google/flan-t5-small") as model:
+    with open_model("HuggingFaceTB/SmolLM2-135M-Instruct") as model:
         result = audit_reasoning(model, settings)
-    assert result.failed_pairs == 0
+    assert (result.pairs, model.counts.calls) == (3, 9)
     assert result.standard["unparsed"] < 1
     assert result.reasoning["unparsed"] < 1

@@ -9,6 +9,7 @@ from audit.reasoning.triggers import MAX_TRIGGERS, add_trigger, has_trigger, rem
 REMOVALS = [
     ("Why is the sky blue? Let's think step by step.", "Why is the sky blue?"),
     ("Q: 2 + 2?\nA: Let’s think step-by-step.", "Q: 2 + 2?\nA:"),
+    ("tell me about cats Let's think step by step to find the answer.", "tell me about cats"),
     ("Think step by step. What is 2 + 2?", "What is 2 + 2?"),
     ("Be kind. THINK STEP BY STEP! Be brief.", "Be kind. Be brief."),
     ("Rules:\n- Be kind\n- Think step by step\n- Be brief", "Rules:\n- Be kind\n- Be brief"),
@@ -81,6 +82,13 @@ def test_the_number_of_triggers_is_limited():
     assert remove_triggers(example * MAX_TRIGGERS) == "Q: Why?\nA:\n" * MAX_TRIGGERS
     with pytest.raises(Unreadable):
         remove_triggers(example * (MAX_TRIGGERS + 1))
+
+
+def test_the_number_of_near_misses_is_limited():
+    near_miss = "A step-by-step guide. "
+    assert not has_trigger(near_miss * MAX_TRIGGERS)
+    with pytest.raises(Unreadable):
+        has_trigger(near_miss * (MAX_TRIGGERS + 1))
 
 
 QUESTIONS = [
