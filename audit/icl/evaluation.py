@@ -76,7 +76,8 @@ class Experiment:
         """Without the cache, and before any prompt is shortened. To rank labels is one request."""
         settings, items = self.settings, len(self.items)
         stages = len(settings.stages) if settings.inferencer == "reasoning" else 1
-        total = int(settings.inferencer == "calibrated")
+        each_round = items * stages * settings.samples + (settings.inferencer == "calibrated")
+        total = 0
         for plan in self.arms:
             total += (
                 items * stages * settings.samples * (settings.ids_rounds if plan.retriever == "ids" else 1)

@@ -67,21 +67,18 @@ def _bleu() -> Metric:
         segment = bleu.corpus_score([answer], [[expected]])
         return [*segment.counts, *segment.totals, segment.sys_len, segment.ref_len]
 
-    def score(sums: Counts) -> Counts:
-        scores = [
-            BLEU.compute_bleu(row[:_BLEU_ORDER], row[_BLEU_ORDER:-2], *row[-2:], smooth_method="exp").score
-            for row in sums.tolist()
-        ]
-        return np.array(scores)
+    def corpus_score(row: list[float]) -> float:
+        matches, totals, lengths = row[:_BLEU_ORDER], row[_BLEU_ORDER:-2], map(round, row[-2:])
+        return float(BLEU.compute_bleu(matches, totals, *lengths, smooth_method="exp").score)
 
-    return Metric(tally, score, highest=100.0)
+    return Metric(tally, lambda sums: np.array([corpus_score(row) for row in sums.tolist()]), highest=100.0)
 
 
 class _AnyScript:
     """ROUGE's own tokenizer drops every letter outside ASCII."""
 
     def tokenize(self, text: str) -> list[str]:
-        return [word for word in words_of(text.lower().replace("_", " ")) if word.isalnum()]
+        return [word for word in words_of(text.lower().replace("_", " ")) if word[0].isalnum()]
 
 
 def _rouge(kind: str) -> Metric:

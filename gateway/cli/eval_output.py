@@ -34,17 +34,14 @@ def _remarks(result: Evaluation) -> list[str]:
         verdict = "" if result.spread.lower > 0 else ", which may be chance"
         lines.append(f"Spread due to examples: {_shown(result.spread, result.metric)}{verdict}.")
     if left_out := result.items - result.scored:
-        lines.append(f"{left_out:,} items are left out because a call failed: {result.first_failure}")
+        lines.append(f"Items left out for a failed call: {left_out:,} (the first: {result.first_failure})")
     for arm in result.arms:
+        name = _name(arm, result)
         if arm.dropped_examples:
-            lines.append(
-                f"{_name(arm, result)}: {arm.dropped_examples:,} examples were dropped from "
-                f"{arm.shortened_prompts:,} prompts that were too long."
-            )
+            dropped = f"{arm.dropped_examples:,}, from {arm.shortened_prompts:,} of the prompts"
+            lines.append(f"{name}: examples dropped to fit the context: {dropped}")
         if arm.unreadable:
-            lines.append(
-                f"{_name(arm, result)}: {arm.unreadable:,} outputs held no answer and count as wrong."
-            )
+            lines.append(f"{name}: outputs with no answer, counted as wrong: {arm.unreadable:,}")
     return lines
 
 
