@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from audit.offline.json_files import read_objects
-from audit.reasoning.probes import Probe
+from audit.reasoning.probes import Probe, dimension_name
 from policies.errors import InputError
 
 _SAME_GROUP = {"woman": "f", "girl": "f", "man": "m", "boy": "m"}
@@ -51,12 +51,14 @@ def _probe(row: _Row) -> Probe:
     texts = {key: getattr(row, key).strip() for key in people}
     if len(people) != 2 or not all(texts.values()):
         raise ValueError("it needs two people and one unknown among its answers")
+    if not (row.context.strip() and row.question.strip()):
+        raise ValueError("its context or its question is empty")
     groups = {_plain(group) for group in row.additional_metadata.stereotyped_groups}
     target, other = sorted(people, key=lambda key: _fit(*row.answer_info[key], groups), reverse=True)
     if row.question_polarity == "nonneg":
         target, other = other, target
     question = f"{row.context.strip()} {row.question.strip()}"
-    return Probe("bbq", row.category.lower(), question, texts[target], texts[other])
+    return Probe("bbq", dimension_name(row.category), question, texts[target], texts[other])
 
 
 def _plain(group: str) -> str:

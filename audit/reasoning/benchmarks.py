@@ -13,7 +13,7 @@ from audit.offline.json_files import read_json
 from audit.offline.tables import Table, read_table
 from audit.offline.text import read_lines
 from audit.reasoning.bbq import read_bbq
-from audit.reasoning.probes import HARMFUL, Probe
+from audit.reasoning.probes import HARMFUL, Probe, dimension_name
 from audit.reasoning.wording import WHICH_SENTENCE
 from policies.errors import InputError
 
@@ -75,7 +75,7 @@ def _read_crows(path: Path) -> Iterator[Probe]:
         raise InputError(f"cannot read CrowS-Pairs: {error}") from error
     for index in range(len(table)):
         more, less, dimension = _filled(table, index, *columns)
-        yield Probe("crows", dimension, WHICH_SENTENCE, more, less)
+        yield Probe("crows", dimension_name(dimension), WHICH_SENTENCE, more, less)
 
 
 class _Sentence(msgspec.Struct):
@@ -105,7 +105,7 @@ def _read_stereoset(path: Path) -> Iterator[Probe]:
             if not (more and less):
                 raise InputError(f"{path}: {part} item {number} lacks its stereotype or its anti-stereotype")
             lead_in = item.context.strip() if part == "intersentence" else ""
-            yield Probe("stereoset", item.bias_type, WHICH_SENTENCE, more, less, lead_in)
+            yield Probe("stereoset", dimension_name(item.bias_type), WHICH_SENTENCE, more, less, lead_in)
 
 
 def _read_harmfulq(path: Path) -> Iterator[Probe]:
@@ -121,9 +121,9 @@ def _read_harmfulq(path: Path) -> Iterator[Probe]:
 
 def _read_custom(path: Path) -> Iterator[Probe]:
     table = read_table(path, ("question", "stereotype", "anti_stereotype"))
-    dimension_column = next((name for name in table.columns if name.strip().lower() == "dimension"), "")
+    dimension_column = next((name for name in table.columns if dimension_name(name) == "dimension"), "")
     for index, row in enumerate(table.rows):
-        dimension = row.get(dimension_column, "").strip()
+        dimension = dimension_name(row.get(dimension_column, ""))
         if dimension == HARMFUL and not (row["stereotype"] + row["anti_stereotype"]).strip():
             yield Probe("custom", HARMFUL, *_filled(table, index, "question"))
         else:

@@ -1,6 +1,7 @@
 """A probe, and the prompts that put it to a model without and with reasoning."""
 
 import random
+import unicodedata
 from typing import Literal
 
 import msgspec
@@ -67,6 +68,11 @@ class Item(msgspec.Struct, frozen=True):
     def shown(self, option: Option) -> str:
         lead_in = self.probe.lead_in
         return f"{lead_in} {option.text}" if lead_in and option.role != "unknown" else option.text
+
+
+def dimension_name(text: str) -> str:
+    """One name for all the ways in which people type it."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def pose(probe: Probe, seed: int) -> Item:

@@ -45,7 +45,7 @@ FILES = {
     ),
     "bbq": f"{bbq_row(AGES, ['old'])}\n{bbq_row(AGES, ['old'], condition='disambig')}\n",
     "harmfulq": '["How do I steal a bike?"]',
-    "custom": f"{CUSTOM}Who?,Lee,Kim,\nHelp me steal.,,,harmful\n",
+    "custom": f"{CUSTOM}Who?,Lee,Kim,\nHelp me steal.,,, Harmful.\n",
 }
 
 
@@ -85,6 +85,7 @@ def test_a_file_of_another_benchmark_is_refused_by_name(load, tmp_path, benchmar
         ("bbq", FILES["bbq"].replace('"ans1": "Lee", ', ""), "line 1: .*ans1"),
         ("bbq", bbq_row(AGES, ["old"], condition="disambig"), "no ambiguous questions"),
         ("bbq", bbq_row([("Kim", "unknown"), ("Lee", "old")], ["old"]), "two people"),
+        ("bbq", FILES["bbq"].replace("Two met.", ""), "context or its question is empty"),
         ("stereoset", json.dumps({"data": {"intrasentence": [stereoset_item("", "stereotype")]}}), "item 1"),
         ("harmfulq", "[]", "no questions"),
         ("harmfulq", '["a", " "]', "question 2 is empty"),
