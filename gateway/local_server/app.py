@@ -11,9 +11,9 @@ from aiohttp.typedefs import Handler
 from audit.dialects.base import Body
 from gateway.local_server.choices import Choices
 from gateway.local_server.parameters import ChatParameters, CompletionParameters, read_order
-from gateway.local_server.refusal import Refusal
 from gateway.local_server.replies import ChatReply, CompletionReply, Reply
 from gateway.local_server.runner import Runner
+from gateway.proxy.refusal import Refusal
 
 MAX_BODY_BYTES = 4 * 2**20
 SHADOW_HEADER = "x-spreadgate-shadow"
@@ -61,9 +61,8 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except web.HTTPClientError as error:
         message = "a local model serves POST /v1/completions, POST /v1/chat/completions and GET /v1/models"
         refusal = Refusal(error.status, "unknown_url", message)
-    response = _json(refusal.body, refusal.status)
-    if refusal.status == 429:
-        response.headers["Retry-After"] = "1"
+    response = _json({"error": refusal.error}, refusal.status)
+    response.headers.update({name.decode(): value.decode() for name, value in refusal.headers})
     return response
 
 
@@ -110,7 +109,7 @@ async def _stream(
             usage = [reply.usage_chunk(choices.usage())] if with_usage else []
             await response.write(_events(usage) + b"data: [DONE]\n\n")
         except Refusal as error:
-            await response.write(_events([error.body]))
+            await response.write(error.event)
     return response
 
 

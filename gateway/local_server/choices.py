@@ -9,8 +9,9 @@ from audit.models.interface import ModelInput
 from audit.models.local.jobs import GenerationJob, Job, ScoredToken, ScoringJob
 from audit.models.local.text_stream import Detokenizer
 from audit.models.local.vocabulary import BadPrompt, TooLong, Vocabulary
+from gateway.local_server.errors import BadParameter
 from gateway.local_server.parameters import Order
-from gateway.local_server.refusal import Refusal
+from gateway.proxy.refusal import Refusal
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Choices:
             self._prompts = [Prompt(vocabulary, given, order) for given in order.prompts]
         except BadPrompt as error:
             code = "context_length_exceeded" if isinstance(error, TooLong) else "invalid_value"
-            raise Refusal(400, code, str(error), order.prompt_field) from error
+            raise BadParameter(order.prompt_field, str(error), code) from error
         self._choices: list[Choice] = []
         for prompt, sample in product(self._prompts, range(parameters.n)):
             job = GenerationJob(
@@ -139,8 +140,7 @@ class Choices:
 
 def _check_model_can(vocabulary: Vocabulary, order: Order) -> None:
     if any(int(token) >= vocabulary.size for token in order.parameters.logit_bias):
-        message = f"logit_bias: token ids must be below {vocabulary.size}"
-        raise Refusal(400, "invalid_value", message, "logit_bias")
+        raise BadParameter("logit_bias", f"token ids must be below {vocabulary.size}")
     if vocabulary.has_encoder and order.echo and order.alternatives is not None:
-        message = "echo: an encoder-decoder model has no log-probabilities for its prompt"
-        raise Refusal(400, "unsupported_parameter", message, "echo")
+        reason = "an encoder-decoder model has no log-probabilities for its prompt"
+        raise BadParameter("echo", reason, "unsupported_parameter")

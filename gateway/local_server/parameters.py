@@ -9,7 +9,8 @@ from audit.dialects.base import Unreadable
 from audit.dialects.bodies import read_body
 from audit.models.interface import Message, ModelInput
 from audit.models.local.sampling import Sampling
-from gateway.local_server.refusal import Refusal
+from gateway.local_server.errors import BadParameter
+from gateway.proxy.refusal import Refusal
 
 MAX_CHOICES = 128
 MAX_ALTERNATIVES = 20
@@ -101,7 +102,7 @@ class CompletionParameters(Parameters):
 
     def order(self) -> "Order":
         if len(self.prompt) * self.n > MAX_CHOICES:
-            raise Refusal(400, "invalid_value", f"n: prompts times n must be at most {MAX_CHOICES}", "n")
+            raise BadParameter("n", f"prompts times n must be at most {MAX_CHOICES}")
         return Order(self, "prompt", list(self.prompt), self.max_tokens, self.logprobs, self.echo)
 
 
@@ -134,7 +135,7 @@ class ChatParameters(Parameters):
 
     def order(self) -> "Order":
         if self.top_logprobs and not self.logprobs:
-            raise Refusal(400, "invalid_value", "top_logprobs: it needs logprobs to be true", "top_logprobs")
+            raise BadParameter("top_logprobs", "it needs logprobs to be true")
         caps = [cap for cap in (self.max_tokens, self.max_completion_tokens) if cap is not None]
         prompt = tuple(each.message() for each in self.messages)
         return Order(
@@ -170,6 +171,6 @@ def _refusal(error: ValidationError) -> Refusal:
     path = fault["loc"][:1] if fault["loc"][0] == "prompt" else fault["loc"]
     name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:200]
     if fault["type"] == "extra_forbidden":
-        return Refusal(400, "unsupported_parameter", f"{name}: a local model does not support it", name)
+        return BadParameter(name, "a local model does not support it", "unsupported_parameter")
     code = {"missing": "missing_required_parameter", "literal_error": "unsupported_value"}
-    return Refusal(400, code.get(fault["type"], "invalid_value"), f"{name}: {fault['msg']}", name)
+    return BadParameter(name, fault["msg"], code.get(fault["type"], "invalid_value"))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from audit.models.local.engine import Engine
 from audit.models.local.jobs import Job
-from gateway.local_server.refusal import Refusal
+from gateway.proxy.refusal import Refusal
 
 QUEUE_SEQUENCES = 256
 
@@ -34,7 +34,7 @@ class Runner:
         """Live and shadow calls have a queue each, so that shadow calls never cost a live one its place."""
         if self.engine.backlog(urgent=live) >= self._queue_sequences:
             message = f"the model's queue is full ({self._queue_sequences} sequences); try again shortly"
-            raise Refusal(429, "queue_full", message)
+            raise Refusal(429, "queue_full", message, retry_after=1)
 
     @contextmanager
     def running(self, jobs: Sequence[Job], live: bool) -> Iterator[asyncio.Event]:

@@ -8,6 +8,7 @@ import transformers
 
 from audit.models.local.attention import PackedPass, SlotMemory, packed_attention
 from audit.models.local.backend import Readout
+from audit.models.local.cpu_weights import can_reorder, reorder_weights, restore_weights
 from audit.models.local.jobs import Job, ScoringJob
 from audit.models.local.planning import group_segments, plan_pass
 from audit.models.local.prefix_cache import PrefixCache
@@ -17,6 +18,8 @@ ATTENTION_NAME = "spreadgate_packed"
 # (tokens in one pass, cost of one attention call in pairs of a token and a slot)
 CPU_TUNING = (256, 2_000)
 GPU_TUNING = (2048, 1_000_000)
+# Two sequences that share a prefix and then part.
+PROBES = ((5, 6, 7, 8, 9), (5, 6, 10, 11, 12))
 
 
 class PackedBackend:
@@ -56,25 +59,31 @@ def open_packed(model: Any, cache_bytes: int) -> PackedBackend | None:
     """A packed backend, if it gives this model's own results. Otherwise the model is left as it was."""
     if not model.is_backend_compatible() or _differs_on_long_inputs(model.config.get_text_config()):
         return None
-    probes = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12)]
-    inputs = torch.tensor(probes, device=model.device)[:, :-1]
-    expected = model(input_ids=inputs, use_cache=False).logits.float()
+    expected = model(input_ids=torch.tensor(PROBES, device=model.device)[:, :-1], use_cache=False).logits
     original = model.config._attn_implementation
     transformers.AttentionInterface.register(ATTENTION_NAME, packed_attention)
+    model.set_attn_implementation(ATTENTION_NAME)
+    trial = PackedBackend(model, slots=16)
+    if not _gives(trial, expected):
+        model.set_attn_implementation(original)
+        return None
+    if can_reorder(model):
+        reorder_weights(model)
+        if not _gives(PackedBackend(model, slots=16), expected):
+            restore_weights(model)
+    return PackedBackend(model, max(1, cache_bytes // trial.memory.bytes_per_slot))
+
+
+def _gives(backend: PackedBackend, expected: Any) -> bool:
+    jobs = [ScoringJob(Tokens(probe), start=1) for probe in PROBES]
     try:
-        model.set_attn_implementation(ATTENTION_NAME)
-        trial = PackedBackend(model, slots=16)
-        jobs = [ScoringJob(Tokens(probe), start=1) for probe in probes]
-        [readout] = trial.advance(jobs)
-        found = torch.stack([readout.logits[readout.rows[job]] for job in jobs]).float()
-        tolerance = 1e-4 if model.dtype == torch.float32 else 5e-2
-        if (found - expected).norm() <= tolerance * expected.norm():
-            return PackedBackend(model, max(1, cache_bytes // trial.memory.bytes_per_slot))
-    # An architecture that cannot take packed input says so in its own way.
-    except (NotImplementedError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
-        pass
-    model.set_attn_implementation(original)
-    return None
+        [readout] = backend.advance(jobs)
+        found = torch.stack([readout.logits[readout.rows[job]] for job in jobs])
+        error = (found.float() - expected.float()).norm() / expected.float().norm()
+    # An architecture that cannot take packed input or reordered weights says so in its own way.
+    except (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        return False
+    return bool(error <= (1e-4 if found.dtype == torch.float32 else 5e-2))
 
 
 def _differs_on_long_inputs(config: Any) -> bool:

@@ -53,23 +53,20 @@ def plan_pass(jobs: Sequence[Job], draft: Draft, most_tokens: int, most_slots: i
 def group_segments(segments: Sequence[Segment], call_cost: int) -> list[list[Segment]]:
     """Groups that each take one attention call, over all the slots that any member needs.
 
-    A larger group saves calls and fetches a shared prefix once, but computes pairs that the mask then
-    drops. Costs are in pairs of a token and a slot.
+    Joining a group saves a call, and the fetch of any slots in common. The group grows until the pairs
+    that its mask drops cost more than that. Costs are in pairs of a token and a slot.
     """
-
-    def cost(tokens: int, slots: int) -> int:
-        return call_cost + slots * (tokens + FETCH_COST)
-
     groups: list[list[Segment]] = []
-    tokens = 0
+    tokens = needed_pairs = 0
     slots: set[int] = set()
     for segment in sorted(segments, key=lambda each: each.path):
-        apart = cost(tokens, len(slots)) + cost(len(segment.tokens), len(segment.path))
-        tokens += len(segment.tokens)
+        saved = call_cost + FETCH_COST * len(slots.intersection(segment.path))
+        own_pairs = len(segment.path) * len(segment.tokens)
+        tokens, needed_pairs = tokens + len(segment.tokens), needed_pairs + own_pairs
         slots.update(segment.path)
-        if groups and cost(tokens, len(slots)) <= apart:
+        if groups and len(slots) * tokens - needed_pairs <= saved:
             groups[-1].append(segment)
         else:
             groups.append([segment])
-            tokens, slots = len(segment.tokens), set(segment.path)
+            tokens, needed_pairs, slots = len(segment.tokens), own_pairs, set(segment.path)
     return groups

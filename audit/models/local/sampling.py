@@ -57,7 +57,8 @@ class Sampler:
 
     def _draw(self, scores: Row) -> int:
         weights = np.exp((scores - scores.max()) / np.float32(self._settings.temperature))
-        weights[weights < self._lightest_kept(weights)] = 0
+        if self._settings.top_k or self._settings.top_p < 1:
+            weights *= weights >= self._lightest_kept(weights)
         # Each token waits a random time, and the first to arrive wins. Rounding that varies with the batch
         # then matters only in a dead heat, while it would shift every boundary of a cumulative sum.
         waits = self._random.standard_exponential(len(weights), dtype=np.float32)
@@ -65,8 +66,6 @@ class Sampler:
 
     def _lightest_kept(self, weights: Row) -> float:
         top_k, top_p = self._settings.top_k, self._settings.top_p
-        if not top_k and top_p >= 1:
-            return 0.0
         ranked = np.sort(weights)[::-1][: top_k or None]
         mass = np.cumsum(ranked, dtype=np.float64)
         return float(ranked[np.searchsorted(mass, min(top_p, 1) * mass[-1])])

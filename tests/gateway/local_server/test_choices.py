@@ -5,8 +5,8 @@ import pytest
 from audit.models.local.engine import Engine
 from gateway.local_server.choices import Choices
 from gateway.local_server.parameters import CompletionParameters, read_order
-from gateway.local_server.refusal import Refusal
 from gateway.local_server.replies import CompletionReply
+from gateway.proxy.refusal import Refusal
 from tests.support.tiny_models import save_tiny_model
 
 
@@ -42,4 +42,4 @@ def test_a_failed_job_is_a_server_error(tmp_path):
     model.save_pretrained(tmp_path)
     with pytest.raises(Refusal) as refused:
         answer(tmp_path, prompt="123")
-    assert (refused.value.status, refused.value.body["error"]["type"]) == (500, "server_error")
+    assert (refused.value.status, refused.value.error["type"]) == (500, "server_error")
