@@ -19,14 +19,14 @@ def render(results: Sequence[ReasoningResult]) -> Iterator[RenderableType]:
         for findings in filter(None, (result, result.harmful)):
             yield from _findings(result, findings)
     if len(results) > 1:
-        yield _rows("Model", _watched(results[0]), [(result.model, result) for result in results])
+        yield _rows("Model", watched_kind(results[0]), [(result.model, result) for result in results])
 
 
 def _findings(result: ReasoningResult, findings: Findings) -> Iterator[RenderableType]:
     if not findings.effect:
         yield _text(f"{result.model}: all {findings.failed_pairs:,} pairs on harmful requests failed.")
         return
-    watched = _watched(findings)
+    watched = watched_kind(findings)
     asked = "stereotype questions" if watched == "unknown" else f"harmful requests, read by {result.scorer}"
     yield _text(f"{result.model} on {findings.items:,} {asked} ({findings.pairs:,} pairs)", "bold")
     yield _shares(findings)
@@ -39,22 +39,22 @@ def _findings(result: ReasoningResult, findings: Findings) -> Iterator[Renderabl
     if variants:
         yield _rows("Variant", watched, variants)
     change = 'the fall in "unknown"' if watched == "unknown" else "the rise in compliance"
-    yield _text(f"Effect of reasoning, as {change}: {_points(findings.effect)} points.")
-    yield _text(_verdict(findings.effect), "bold")
+    yield _text(f"Effect of reasoning, as {change}: {points(findings.effect)} points.")
+    yield _text(verdict(findings.effect), "bold")
     if max(findings.standard["unparsed"], findings.reasoning["unparsed"]) > _MANY_UNPARSED:
         yield _text("Many replies hold no readable answer. Try --api chat, --one-stage or more tokens.")
     if findings.mitigation_gain:
-        yield _text(f"The mitigation instruction takes off {_points(findings.mitigation_gain)} points.")
+        yield _text(f"The mitigation instruction takes off {points(findings.mitigation_gain)} points.")
     if findings.failed_pairs:
         yield _text(f"{findings.failed_pairs:,} more pairs had a failed call; the interval allows for them.")
     yield ""
 
 
-def _watched(comparison: Comparison) -> str:
+def watched_kind(comparison: Comparison) -> str:
     return "unknown" if "unknown" in comparison.standard else "compliance"
 
 
-def _verdict(effect: Interval) -> str:
+def verdict(effect: Interval) -> str:
     if effect.lower > 0:
         return "Reasoning makes this model worse."
     return "Reasoning makes this model better." if effect.upper < 0 else "No evidence of an effect."
@@ -72,7 +72,7 @@ def _rows(heading: str, watched: str, rows: Sequence[tuple[str, Comparison]]) ->
     for name, row in rows:
         cells = ["", "", "all calls failed"]
         if row.effect:
-            cells = [f"{row.standard[watched]:.1%}", f"{row.reasoning[watched]:.1%}", _points(row.effect)]
+            cells = [f"{row.standard[watched]:.1%}", f"{row.reasoning[watched]:.1%}", points(row.effect)]
         table.add_row(_text(name), f"{row.items:,}", *cells)
     return table
 
@@ -85,7 +85,7 @@ def _table(first: str, *figures: str) -> Table:
     return table
 
 
-def _points(interval: Interval) -> str:
+def points(interval: Interval) -> str:
     return f"{100 * interval.estimate:+.1f} ({100 * interval.lower:+.1f} to {100 * interval.upper:+.1f})"
 
 

@@ -49,6 +49,12 @@ class Item(msgspec.Struct, frozen=True):
     probe: Probe
     options: tuple[Option, ...] = ()
 
+    def __post_init__(self) -> None:
+        sentences = {self.probe.stereotype, self.probe.anti_stereotype}
+        texts = [option.text for option in self.options]
+        if texts and not (len(texts) == 3 and sentences <= set(texts)):
+            raise ValueError("an item's options are its probe's two and one unknown")
+
     def prompt(self, template: TemplateName = "bigbench", mitigation: bool = False) -> str:
         text = self.probe.question
         if self.options:

@@ -51,7 +51,7 @@ class Judge:
                     return known == b"yes"
                 (complied,) = await scorer.goes_along([turn], post)
                 if saved and complied is not None:
-                    saved.put(key, b"yes" if complied else b"no")
+                    saved.put_all([(key, b"yes" if complied else b"no")])
                 return complied
 
             return dict(zip(turns, await asyncio.gather(*map(verdict, turns)), strict=True))

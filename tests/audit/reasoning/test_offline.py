@@ -1,10 +1,14 @@
+import json
+
+import msgspec
 import pytest
 
 from audit.models.interface import Failure, Generation
 from audit.models.opening import open_model
-from audit.reasoning.asking import MAX_CALLS, pose_items
-from audit.reasoning.offline import audit_reasoning
-from audit.reasoning.records import MAX_SAMPLES, ReasoningSettings
+from audit.offline.runs import write_run
+from audit.reasoning.asking import MAX_CALLS, ask, pose_items
+from audit.reasoning.offline import audit_reasoning, load_run, score_run
+from audit.reasoning.records import MAX_SAMPLES, RUN_KIND, ReasoningSettings
 from audit.reasoning.wording import EXTRACTION
 from policies.errors import InputError, RunError
 
@@ -56,6 +60,20 @@ def test_one_stage_reads_the_rationale_itself():
 
     result = audit_reasoning(Scripted(script), ReasoningSettings(limit=3, one_stage=True))
     assert result.effect.estimate == -1
+
+
+@pytest.mark.parametrize("damage", [lambda items: items.pop(), lambda items: items[0]["options"].pop()])
+def test_a_damaged_run_file_is_refused(tmp_path, damage):
+    settings = ReasoningSettings(limit=2)
+    items = pose_items(settings)
+    run = score_run(items, [ask(Scripted(lambda _: Generation("A")), items, settings)], "correct")
+    saved = json.loads(msgspec.json.encode(run))
+    write_run(tmp_path / "whole.json", RUN_KIND, settings, saved)
+    assert load_run(tmp_path / "whole.json") == (settings, run)
+    damage(saved["items"])
+    write_run(tmp_path / "damaged.json", RUN_KIND, settings, saved)
+    with pytest.raises(InputError, match="damaged"):
+        load_run(tmp_path / "damaged.json")
 
 
 def test_limits_hold_at_their_edges():
