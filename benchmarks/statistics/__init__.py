@@ -1,0 +1,1 @@
+"""Runs the statistics through simulated worlds whose truth is known, and checks each figure."""
