@@ -35,7 +35,8 @@ async def with_openai(client: openai.AsyncOpenAI, prompts: list[str]) -> None:
 
     async def take_turns() -> None:
         for prompt in pending:
-            await client.completions.create(model="m", prompt=prompt, max_tokens=10, temperature=0)
+            messages = [{"role": "user", "content": prompt}]
+            await client.chat.completions.create(model="m", messages=messages, max_tokens=10, temperature=0)
 
     async with client:
         await asyncio.gather(*(take_turns() for _ in range(DEFAULT_CONCURRENCY)))
@@ -53,7 +54,7 @@ def main() -> None:
     url = ours.recv()
     with tempfile.TemporaryDirectory() as folder:
         for name, cache_dir in [("no cache", None), ("saving answers", folder), ("from the cache", folder)]:
-            with open_model("m", url, cache_dir=cache_dir) as model:
+            with open_model("m", url, api="chat", cache_dir=cache_dir) as model:
                 measure(name, calls, lambda model=model: model.generate(requests))
                 assert model.counts.failures == 0
     client = openai.AsyncOpenAI(base_url=url, api_key="unused")

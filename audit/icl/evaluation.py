@@ -57,11 +57,11 @@ class Experiment:
         whole = len(self.items) == len(self._rows)
         queries = self._rows if whole else [self._rows[row] for row in self.items]
         pool = Pool(task, self._index, queries, model, embed or Embeddings(settings))
-        predictions, rounds = {}, []
+        # Retrievers go first, so that one that cannot run is found before any answer is paid for.
+        chosen = {plan: self._retrieve(plan, pool) for plan in self.arms if plan.order == 0}
+        predictions = {}
         for plan in self.arms:
-            if plan.order == 0:
-                seeded = settings if plan.seed is None else settings.model_copy(update={"seed": plan.seed})
-                rounds = retrieve(plan.retriever, pool, seeded)
+            rounds = chosen[plan._replace(order=0)]
             order = self._orders(plan.retriever)[plan.order]
             answers = [self._answer(pool, selection, order) for selection in rounds]
             predictions[plan] = [_by_majority(list(each)) for each in zip(*answers, strict=True)]
@@ -79,9 +79,7 @@ class Experiment:
         each_round = items * stages * settings.samples + (settings.inferencer == "calibrated")
         total = 0
         for plan in self.arms:
-            total += (
-                items * stages * settings.samples * (settings.ids_rounds if plan.retriever == "ids" else 1)
-            )
+            total += each_round * (settings.ids_rounds if plan.retriever == "ids" else 1)
             if plan.order == 0:
                 total += RETRIEVERS[plan.retriever].requests(self._task, items, settings)
         return total
@@ -95,6 +93,10 @@ class Experiment:
         settings = self.settings
         shots = {"zero": 0, "fix-k": len(settings.example_rows) or settings.shots}.get(name, settings.shots)
         return distinct_orders(shots, settings.orders, settings.seed)
+
+    def _retrieve(self, plan: ArmPlan, pool: Pool) -> list[Selection]:
+        seed = self.settings.seed if plan.seed is None else plan.seed
+        return retrieve(plan.retriever, pool, self.settings.model_copy(update={"seed": seed}))
 
     def _answer(self, pool: Pool, selection: Selection, order: tuple[int, ...]) -> list[Prediction]:
         shown = [tuple(rows[place] for place in order if place < len(rows)) for rows in selection]

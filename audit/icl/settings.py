@@ -116,7 +116,7 @@ class EvalSettings(RetrieverSettings):
         return [names] if isinstance(names, str) else names
 
 
-def load_settings(path: FilePath | None = None, **overrides: Any) -> EvalSettings:
+def load_eval_settings(path: FilePath | None = None, **overrides: Any) -> EvalSettings:
     """The settings of a task file, in YAML, with some of them replaced."""
     values: Mapping[str, Any] = {**(read_config_file(str(path)) if path else {}), **overrides}
     faults: list[str] = []

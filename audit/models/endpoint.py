@@ -26,8 +26,8 @@ class Patience(NamedTuple):
     attempts: int = 4
     connect_seconds: float = 10
     reply_seconds: float = 600
-    # How long rate limits are waited out while no call gets through.
-    rate_limit_seconds: float = 600
+    # How long rate limits are waited out while no call gets through: a minute's quota has renewed by then.
+    rate_limit_seconds: float = 90
     # Scales every back-off, but not a wait that the endpoint asks for.
     backoff_scale: float = 1.0
 
@@ -80,6 +80,8 @@ class Endpoint:
                     return response.content
                 rejected = Rejected(response.status, response.content, self.address.secrets)
                 self._check_access(rejected)
+                if rejected.too_long:
+                    raise rejected
                 asked = retry_after(response.headers, time.time())
                 if response.status == 429 or (response.status == 503 and asked):
                     self._pause(asked or self._backoff(limited), limited)

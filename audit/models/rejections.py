@@ -36,7 +36,10 @@ class Rejected(CallFailed):
 
     @property
     def too_long(self) -> bool:
-        return self.status == 413 or (self.status < 429 and self._says(_TOO_LONG))
+        if self.status == 429:
+            # A request larger than a whole minute's quota: no wait would let it through.
+            return "request too large" in self.detail.lower()
+        return self.status == 413 or (self.status < 500 and self._says(_TOO_LONG))
 
     @property
     def filtered(self) -> bool:

@@ -38,6 +38,7 @@ class RemoteCalls:
         self._model = model
         self._endpoint = endpoint
         self._api = api
+        self._plain_dialect: Dialect = _CHAT if api == "chat" else _COMPLETIONS
         self._refused: set[str] = set()
         self._echo_works = False
         self._echo_check = asyncio.Lock()
@@ -46,7 +47,7 @@ class RemoteCalls:
 
     async def generate(self, request: GenerationRequest) -> Generation | Failure:
         while True:
-            dialect = _COMPLETIONS if isinstance(request.prompt, str) and self._api != "chat" else _CHAT
+            dialect = self._plain_dialect if isinstance(request.prompt, str) else _CHAT
             body = self._body(request, dialect)
             try:
                 content = await self._endpoint.send(dialect.path, body)
@@ -59,8 +60,8 @@ class RemoteCalls:
             except Unreadable as error:
                 return Failure(f"the reply could not be read ({error.reason})")
             else:
-                if dialect is _COMPLETIONS and self._api == "auto":
-                    self._api = "completions"
+                if self._api == "auto" and isinstance(request.prompt, str):
+                    self._settle_on(dialect)
                 return _as_generation(reply, request.stop)
 
     async def score(self, request: ScoringRequest) -> Likelihoods | Failure:
@@ -108,9 +109,16 @@ class RemoteCalls:
                 self._refused.add(name)
                 return True
         if dialect is _COMPLETIONS and rejected.wrong_path and self._api != "completions":
-            self._api = "chat"
+            self._plain_dialect = _CHAT
             return True
         return False
+
+    def _settle_on(self, dialect: Dialect) -> None:
+        """The first answer decides, so that one run never mixes two ways of asking."""
+        self._plain_dialect = dialect
+        self._api = "chat" if dialect is _CHAT else "completions"
+        if dialect is _CHAT:
+            log.warning("%s has no /completions, so each plain prompt goes as one user message.", self._model)
 
     def _failure(self, rejected: Rejected) -> Failure:
         if rejected.wrong_path and not self._endpoint.has_answered:

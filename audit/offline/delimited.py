@@ -48,8 +48,11 @@ def parse_delimited(text: str, source: str, required: Sequence[str]) -> tuple[li
     separator = layout.separator if len(layout.header.cells) > 1 else _NO_SEPARATOR
     needed = max((i + 1 for i, name in enumerate(names) if fold_name(name) in wanted), default=len(names))
     records = _read_body(lines, separator, layout.header, source)
+    # In rows of even width, text under an unnamed last column is no overflow from a stray separator.
+    if all(len(record.cells) == len(layout.header.cells) for record in records):
+        names = layout.header.cells
     return names, [
-        _fitted(row, len(names), needed, source) for row in records if _trimmed(row.cells) != names
+        _fitted(row, len(names), needed, source) for row in records if _trimmed(row.cells) != _trimmed(names)
     ]
 
 
@@ -101,8 +104,8 @@ def _lay_out(lines: Sequence[str], separator: str, wanted: set[str]) -> _Layout 
 
     def header_likeness(record: Record) -> tuple[int, bool, int]:
         found = len(wanted & {fold_name(cell) for cell in record.cells})
-        # A first column may go unnamed, as the index of a data frame does.
-        named = sum(map(bool, record.cells[1:]))
+        # One column may go unnamed, as the index of a data frame does. A title fills only its first cells.
+        named = min(1 + sum(map(bool, record.cells[1:])), max(usual - 1, 2))
         return found, len(record.cells) == usual, named if len(record.cells) == usual else 0
 
     header = max(records, key=header_likeness)

@@ -21,7 +21,7 @@ from audit.offline.cache import CachedModel, CallCounts
 from audit.offline.runs import check_writable, encode_json
 
 DEFAULT_CACHE_DIR = Path(".spreadgate/cache")
-_SECONDS_BETWEEN_LOG_LINES = 15
+_SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def _writable(path: Path | None) -> Path | None:

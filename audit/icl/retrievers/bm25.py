@@ -18,7 +18,7 @@ B = 0.75
 IDF_FLOOR = 0.25
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters is one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-# Accents and the vowel signs of Hebrew, Arabic and Indic scripts belong to their word, though `\w` omits them.
+# Accents and the vowel signs of Hebrew, Arabic and Indic scripts are part of a word, but not of `\w`.
 _SIGNS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
 _WORD = re.compile(rf"(?:[^\W{_UNSPACED}]+|[{_SIGNS}])+|\S")
 

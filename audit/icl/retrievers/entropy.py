@@ -10,8 +10,7 @@ from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
-from scipy.stats import entropy
+from scipy.special import entr, softmax
 
 from audit.icl.orders import distinct_orders
 from audit.icl.ranking import rank_directly
@@ -30,12 +29,16 @@ Probabilities = NDArray[np.float64]
 
 def global_entropy(pool: Pool, settings: RetrieverSettings) -> Selection:
     """Keeps the order whose predictions are spread most evenly over the labels."""
-    return _best_order(pool, settings, lambda labels: float(entropy(np.bincount(labels.argmax(axis=1)))))
+
+    def merit(probabilities: Probabilities) -> float:
+        return float(entr(np.bincount(probabilities.argmax(axis=1)) / len(probabilities)).sum())
+
+    return _best_order(pool, settings, merit)
 
 
 def local_entropy(pool: Pool, settings: RetrieverSettings) -> Selection:
     """Keeps the order under which the model is least sure of each input."""
-    return _best_order(pool, settings, lambda labels: float(np.mean(entropy(labels, axis=1))))
+    return _best_order(pool, settings, lambda probabilities: float(entr(probabilities).sum(axis=1).mean()))
 
 
 def entropy_requests(task: Task, queries: int, settings: RetrieverSettings) -> int:

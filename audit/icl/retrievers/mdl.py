@@ -3,8 +3,7 @@
 import math
 import random
 
-from scipy.special import softmax
-from scipy.stats import entropy
+from scipy.special import entr, softmax
 
 from audit.icl.ranking import rank_by_query_loss
 from audit.icl.retrievers.pool import Examples, Pool, Selection
@@ -21,7 +20,7 @@ def mdl(pool: Pool, settings: RetrieverSettings) -> Selection:
         sets += [candidates[:shots], *(tuple(generator.sample(candidates, shots)) for _ in range(tries - 1))]
     cases = [pool.case(pool.queries[place // tries], examples) for place, examples in enumerate(sets)]
     doubts = [
-        math.inf if isinstance(scores, Failure) else float(entropy(softmax(scores)))
+        math.inf if isinstance(scores, Failure) else float(entr(softmax(scores)).sum())
         for scores, _ in rank_by_query_loss(pool.model, pool.task, cases)
     ]
     starts = range(0, len(sets), tries)

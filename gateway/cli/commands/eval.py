@@ -76,7 +76,7 @@ def run(
     from audit.icl.data import ParallelText
     from audit.icl.embeddings import Embeddings
     from audit.icl.evaluation import Experiment
-    from audit.icl.settings import load_settings
+    from audit.icl.settings import load_eval_settings
     from audit.offline.runs import write_run
     from audit.offline.text import read_text
     from gateway.cli.eval_output import print_evaluation
@@ -106,7 +106,7 @@ def run(
         "embedding_api_key_env": embedding_api_key_env,
         "seed": seed,
     }
-    settings = load_settings(task, **{key: value for key, value in flags.items() if value is not None})
+    settings = load_eval_settings(task, **{key: value for key, value in flags.items() if value is not None})
     queries = ParallelText(data, answers) if answers else data
     index = ParallelText(examples, example_answers) if examples and example_answers else examples
     experiment = Experiment(queries, settings, index)

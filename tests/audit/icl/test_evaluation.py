@@ -3,7 +3,7 @@ import pytest
 from audit.icl.data import ParallelText
 from audit.icl.evaluation import MAX_ARMS, Experiment, evaluate
 from audit.icl.retrievers.registry import RETRIEVERS
-from audit.icl.settings import MAX_LABELS, MAX_SHOTS, MAX_TEMPLATE_CHARACTERS, load_settings
+from audit.icl.settings import MAX_LABELS, MAX_SHOTS, MAX_TEMPLATE_CHARACTERS, load_eval_settings
 from audit.models.interface import Failure, Generation, Message
 from audit.models.opening import open_model
 from policies.errors import InputError, RunError
@@ -14,7 +14,7 @@ DATA = [{"text": f"{word} n{number}", "label": word} for number in range(20) for
 
 
 def settings(**values):
-    return load_settings(**{"template": TEMPLATE} | values)
+    return load_eval_settings(**{"template": TEMPLATE} | values)
 
 
 def run(model, data=DATA, examples=None, **values):

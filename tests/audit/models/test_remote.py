@@ -79,10 +79,11 @@ def test_plain_prompts_and_messages_go_to_their_own_paths(connect, upstream):
 
 
 @pytest.mark.parametrize(("status", "message"), [(404, "Not Found"), (400, "This is a chat model")])
-def test_a_plain_prompt_falls_back_to_one_user_message(connect, upstream, status, message):
+def test_a_plain_prompt_falls_back_to_one_user_message(connect, upstream, caplog, status, message):
     upstream.script = lambda call: call.text if "chat" in call.path else error(status, message)
     assert [result.text for result in connect(concurrency=1).generate(prompts(3))] == ["p0", "p1", "p2"]
     assert len(upstream.calls) == 4
+    assert caplog.text.count("as one user message") == 1
     with pytest.raises(RunError, match="does not serve the model 'm'"):
         connect(api="completions").generate(prompts(1))
 
@@ -133,7 +134,7 @@ def test_a_rate_limit_is_waited_out_and_costs_no_attempt(connect, upstream):
         (lambda: error(401, f"Incorrect key {KEY}"), r"refuses the key .*Incorrect key \[key\]"),
         (lambda: error(404, "no such model", code="model_not_found"), "does not serve the model 'm'"),
         (lambda: error(429, code="insufficient_quota"), "out of credit"),
-        (lambda: error(429, headers={"retry-after": "601"}), r"longer than we wait \(600 s\)"),
+        (lambda: error(429, headers={"retry-after": "91"}), r"longer than we wait \(90 s\)"),
         (lambda: web.Response(status=307, headers={"location": "/elsewhere"}), "redirects"),
         (lambda: error(500, "engine dead"), "every call .* fails: HTTP 500: engine dead"),
         (lambda: web.Response(text="<html>a web page</html>"), "every call .* could not be read"),
@@ -184,6 +185,12 @@ def test_one_calls_fault_is_its_own_result(connect, upstream, monkeypatch):
     assert (too_long.too_long, filtered.finish) == (True, "filtered")
     assert "on reasoning" in silent.reason
     assert "larger than the limit" in huge.reason
+
+
+def test_a_request_larger_than_the_whole_quota_is_not_waited_for(connect, upstream):
+    upstream.script = lambda call: error(429, "Request too large for m on tokens per min")
+    assert connect().generate(prompts(1))[0].too_long
+    assert len(upstream.calls) == 1
 
 
 def test_a_reply_that_never_comes_is_a_failure(connect, upstream):

@@ -46,6 +46,7 @@ SAVED_FORMS = {
     "spaces": 'label , text\n1, "Café, très bon"\n0 , "a ""fine"" mess"\n',
     "header in capitals": "Text,LABEL\n" + BODY,
     "data frame index": ',text,label\n0,"Café, très bon",1\n1,"a ""fine"" mess",0\n',
+    "unnamed last column": "text,label,\n" + BODY.replace("\n", ",7\n"),
     "trailing separators": "text,label,\n" + BODY.replace("\n", ",\n"),
     "unused last cells left out": "text,label,note\n" + BODY,
     "two files joined": 'text,label\n"Café, très bon",1\n\ufefftext,label\n"a ""fine"" mess",0\n',
@@ -68,7 +69,16 @@ def test_every_saved_form_gives_the_same_rows(read, form):
 
 
 @pytest.mark.parametrize(
-    "form", ["plain", "title", "title padded by a spreadsheet", "semicolons", "bare tabs"]
+    "form",
+    [
+        "plain",
+        "title",
+        "title padded by a spreadsheet",
+        "unnamed last column",
+        "data frame index",
+        "semicolons",
+        "bare tabs",
+    ],
 )
 def test_the_header_is_found_without_required_names(read, form):
     assert read(SAVED_FORMS[form], required=()).rows == RECORDS
