@@ -39,13 +39,13 @@ def _path_and_query(base: SplitResult, path: str) -> str:
 def key_headers(upstream: Upstream, path: str, key: str | None) -> dict[str, str]:
     """The headers that carry this key, and any user name and password in the base URL."""
     base = urlsplit(upstream.base_url or "")
-    headers = {"authorization": _basic_credentials(base)} if base.username else {}
+    headers = {"authorization": basic_credentials(base)} if base.username else {}
     for name in _key_header_names(upstream, base, path) if key else ():
         headers[name] = f"Bearer {key}" if name == "authorization" else f"{key}"
     return headers
 
 
-def _basic_credentials(url: SplitResult) -> str:
+def basic_credentials(url: SplitResult) -> str:
     login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
     return f"Basic {b64encode(login.encode()).decode()}"
 

@@ -9,7 +9,9 @@ from audit.dialects.base import Usage
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)] | None
 # Inside a JSON string a quote is escaped, so a reply's own text cannot match this.
-USAGE_OBJECT = re.compile(rb'"usage"\s*:\s*(\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})')
+USAGE_OBJECT = re.compile(
+    rb'"usage"(?:\s|data:)*+:(?:\s|data:)*+(\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})'
+)
 DATA_LINE_BREAK = re.compile(rb"[\r\n]data:")
 
 

@@ -1,5 +1,6 @@
 """Hands `/metrics`, `/api` and the dashboard to the supervisor, so that their work never holds up a proxy."""
 
+from contextlib import closing
 from pathlib import Path
 
 import aiohttp
@@ -8,34 +9,35 @@ from yarl import URL
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, for_client, for_upstream
 from gateway.proxy.listener import ADMIN_SOCKET
+from gateway.proxy.pool import CALL_ERRORS, Pool
 from gateway.proxy.refusal import Refusal
-from gateway.proxy.upstream import CALL_ERRORS, transparent_session
 
 MAX_BODY_BYTES = 1024 * 1024
+MAX_REPLY_BYTES = 256 * 1024 * 1024
 PATIENCE_SECONDS = 60
+CONNECTIONS = 8
 
 
 class AdminLink:
     def __init__(self, folder: Path) -> None:
-        connector = aiohttp.UnixConnector(str(folder / ADMIN_SOCKET), force_close=True, limit=8)
-        self._session = transparent_session(connector, timeout=aiohttp.ClientTimeout(total=PATIENCE_SECONDS))
+        connector = aiohttp.UnixConnector(str(folder / ADMIN_SOCKET), force_close=True, limit=CONNECTIONS)
+        self._pool = Pool(connector, URL("http://admin"), PATIENCE_SECONDS)
 
     async def forward(self, exchange: Exchange, body: bytes) -> None:
-        url = URL.build(
-            scheme="http", host="admin", path=exchange.path, query_string=exchange.query, encoded=True
+        target = f"{exchange.path}?{exchange.query}".removesuffix("?").encode()
+        lines = b"host: %s\r\n%s" % (
+            exchange.headers.get(b"host", b"admin"),
+            for_upstream(exchange.header_list, KEY_HEADERS),
         )
-        headers = [
-            *for_upstream(exchange.header_list, KEY_HEADERS),
-            ("host", exchange.header(b"host") or "admin"),
-        ]
         try:
-            async with self._session.request(
-                exchange.method, url, headers=headers, data=body or None, allow_redirects=False
-            ) as response:
-                content = await response.read()
+            with (
+                exchange.within(PATIENCE_SECONDS),
+                closing(await self._pool.send(exchange.method, target, lines, body)) as response,
+            ):
+                content = await response.read(MAX_REPLY_BYTES)
         except CALL_ERRORS:
             raise Refusal(503, "admin_unavailable", "The admin API did not answer.", retry_after=1) from None
         await exchange.answer_with(response.status, for_client(response.raw_headers, no_length=True), content)
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._pool.close()

@@ -106,11 +106,13 @@ class ProxyApp:
                 self._rates.charge(client, exchange.usage.prompt_tokens + exchange.usage.completion_tokens)
 
     async def _proxy(self, exchange: Exchange, setup: Setup, client: Client, path: str) -> None:
-        body = await self._read_body(exchange, setup.body_limit)
-        request = Request(path, body, exchange.header(b"content-encoding"), exchange.header(b"content-type"))
+        body = b"" if exchange.wants_tunnel else await self._read_body(exchange, setup.body_limit)
+        request = Request(
+            path, exchange.query, body, exchange.header(b"content-encoding"), exchange.header(b"content-type")
+        )
         exchange.model = request.model(setup.body_limit)
         if is_restricted(client):
-            guards.check_models(setup, client, request, exchange.model)
+            guards.check_models(setup, exchange, client, request)
         if (plan := setup.router.plan_for(exchange.model)) is None:
             named = (
                 f"the model {exchange.model[:200]!r}" if exchange.model else "a request that names no model"

@@ -2,7 +2,10 @@
 
 import asyncio
 import math
+import struct
+from contextlib import suppress
 from http import HTTPStatus
+from socket import SO_LINGER, SOL_SOCKET
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +23,7 @@ MAX_HEADERS = 200
 MAX_PIPELINED = 128
 # Longer than the minute for which load balancers keep an idle connection.
 KEEP_ALIVE_SECONDS = 75
+NO_LINGER = struct.pack("ii", 1, 0)
 
 BAD_HTTP = (400, "bad_request", "The request is not valid HTTP/1.1.")
 HEAD_TOO_LARGE = (
@@ -37,7 +41,9 @@ class ClientConnection(HttpToolsProtocol):
         self.exchange: Exchange | None = None
         self._due = monotonic() + limits.client_timeout_seconds
         self._in_head = False
-        self._head_bytes = 0
+        self._wants_tunnel = False
+        # The parser gathers an unfinished header or trailer without telling us.
+        self._bytes_since_progress = 0
 
     def check(self, now: float) -> None:
         """Called a few times a second for every connection, which costs far less than a timer a read."""
@@ -57,21 +63,28 @@ class ClientConnection(HttpToolsProtocol):
         self._due = monotonic() + self.limits.reader_timeout_seconds
         self.transport.close()
 
+    def reset(self) -> None:
+        """Ends the connection in a way that the client must take for a failure."""
+        with suppress(OSError, AttributeError):
+            self.transport.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_LINGER, NO_LINGER)
+        self.transport.abort()
+
     def data_received(self, data: bytes) -> None:
-        was_in_head = self._in_head
+        if self._wants_tunnel:
+            self.on_body(data)
+            return
+        self._bytes_since_progress += len(data)
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data[upgrade.args[0] :])
+            rest = data[upgrade.args[0] :]
+            (self.on_body if self._wants_tunnel else self._decline_upgrade)(rest)
         except httptools.HttpParserError as error:
             cause = error.__context__
             self._refuse(cause if isinstance(cause, Refusal) else Refusal(*BAD_HTTP))
         else:
-            # The parser gathers an unfinished header without telling us.
-            if was_in_head and self._in_head:
-                self._head_bytes += len(data)
-                if self._head_bytes > MAX_HEAD_BYTES:
-                    self._refuse(Refusal(*HEAD_TOO_LARGE))
+            if self._bytes_since_progress > MAX_HEAD_BYTES:
+                self._refuse(Refusal(*HEAD_TOO_LARGE))
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -80,7 +93,7 @@ class ClientConnection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self._in_head, self._head_bytes = True, 0
+        self._in_head, self._bytes_since_progress = True, 0
         self._due = monotonic() + self.limits.client_timeout_seconds
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -89,7 +102,7 @@ class ClientConnection(HttpToolsProtocol):
             self.headers.append((name.lower(), value.rstrip(b" \t")))
 
     def on_headers_complete(self) -> None:
-        self._in_head = False
+        self._in_head, self._bytes_since_progress = False, 0
         size = len(self.url)
         for name, value in self.headers:
             size += len(name) + len(value)
@@ -99,10 +112,22 @@ class ClientConnection(HttpToolsProtocol):
             raise Refusal(*HEAD_TOO_LARGE)
         if len(self.pipeline) >= MAX_PIPELINED:
             raise Refusal(*BAD_HTTP)
-        if not self.parser.should_upgrade():
+        if upgrades := self.parser.should_upgrade():
+            offer = dict(self.headers).get(b"upgrade", b"").lower()
+            self._wants_tunnel = offer == b"websocket" and self.parser.get_method() == b"GET"
+        if self._wants_tunnel or not upgrades:
             super().on_headers_complete()
             self._due = math.inf
-            self.scope["extensions"] = {"spreadgate": {"connection": self, "cycle": self.cycle}}
+            link: dict[object, object] = {
+                "connection": self,
+                "cycle": self.cycle,
+                "wants_tunnel": self._wants_tunnel,
+            }
+            self.scope["extensions"] = {"spreadgate": link}
+
+    def on_body(self, body: bytes) -> None:
+        self._bytes_since_progress = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         if self.parser.should_upgrade():
@@ -110,7 +135,7 @@ class ClientConnection(HttpToolsProtocol):
         self.cycle.more_body = False
         self.cycle.message_event.set()
         if self.cycle.response_complete:
-            self._due = monotonic() + KEEP_ALIVE_SECONDS
+            self._due = monotonic() + (KEEP_ALIVE_SECONDS if self.parser.should_keep_alive() else 0)
 
     def on_response_complete(self) -> None:
         self.exchange = None

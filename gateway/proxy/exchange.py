@@ -4,10 +4,11 @@ import asyncio
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from http import HTTPStatus
 from os import urandom
 from time import monotonic
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from audit.dialects.base import Usage
 from gateway.proxy.refusal import Headers, Refusal
@@ -27,6 +28,21 @@ MAX_LOGGED_MODEL = 200
 TRACEPARENT = re.compile(rb"[0-9a-f]{2}-([0-9a-f]{32})-")
 
 
+class HeldHead:
+    """Stands in for a transport for two writes, so that a reply's head and body cost one system call."""
+
+    def __init__(self, cycle: "RequestResponseCycle") -> None:
+        self._cycle = cycle
+        self._transport = cycle.transport
+        self._head = b""
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._cycle.transport = self._transport
+            self._transport.writelines((self._head, data))
+        self._head = data
+
+
 class Exchange:
     """`with exchange.within(seconds):` raises `TimeoutError` after that long, as `asyncio.timeout` would."""
 
@@ -44,6 +60,8 @@ class Exchange:
     held_bytes = 0
     _due = math.inf
     _expired = False
+    # HTTP/1.0, which nginx speaks to us by default, has no chunks.
+    _ends_by_closing = False
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.started = monotonic()
@@ -60,6 +78,7 @@ class Exchange:
         self._cycle: RequestResponseCycle = link["cycle"]
         self._connection: ClientConnection = link["connection"]
         self._connection.exchange = self
+        self.wants_tunnel: bool = link["wants_tunnel"]
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode(errors="replace")
@@ -115,22 +134,35 @@ class Exchange:
         if self.first_byte is None:
             self.first_byte = monotonic() - self.started
 
-    async def start(self, status: int, headers: Headers) -> None:
+    async def start(self, status: int, headers: Headers, body_is_ready: bool) -> None:
         headers.append((b"x-spreadgate-id", self.id.encode()))
-        if self._cycle.waiting_for_100_continue and self._cycle.more_body:
-            # The client may or may not send its body now, so nothing more can be read from it.
-            headers.append((b"connection", b"close"))
+        cycle = self._cycle
+        if self.wants_tunnel:
+            # uvicorn would announce a close in the handshake. The connection ends with the reply anyway.
+            cycle.keep_alive = status == HTTPStatus.SWITCHING_PROTOCOLS
+        elif cycle.more_body:
+            # Closing on a client that is still sending would cost it this answer. One that is waiting
+            # for leave to send may or may not go on, so nothing more can be read from it.
+            cycle.keep_alive = not cycle.waiting_for_100_continue
+        if (self.wants_tunnel or cycle.scope["http_version"] == "1.0") and b"content-length" not in dict(
+            headers
+        ):
+            cycle.chunked_encoding, self._ends_by_closing = False, True
+        if body_is_ready and self.method != "HEAD":
+            cycle.transport = cast(asyncio.Transport, HeldHead(cycle))
         await self._write({"type": "http.response.start", "status": status, "headers": headers})
         self.status = status
 
     def write(self, piece: bytes, more: bool) -> Awaitable[None]:
+        if self._ends_by_closing:
+            self._cycle.expected_content_length, self._cycle.keep_alive = len(piece), False
         return self._write({"type": "http.response.body", "body": piece, "more_body": more})
 
     async def answer(self, status: int, body: bytes) -> None:
         await self.answer_with(status, [(b"content-type", b"application/json")], body)
 
     async def answer_with(self, status: int, headers: Headers, body: bytes) -> None:
-        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))], body_is_ready=True)
         await self.write(body, more=False)
 
     async def refuse(self, refusal: Refusal) -> None:
@@ -146,8 +178,12 @@ class Exchange:
     def break_off(self) -> None:
         """Closes the connection without the mark that ends a reply."""
         self._cycle.disconnected = True
-        if not self._cycle.response_complete:
-            self._connection.exchange = None
+        if self._cycle.response_complete:
+            return
+        self._connection.exchange = None
+        if self._ends_by_closing:
+            self._connection.reset()
+        else:
             self._connection.close()
 
     def _write(self, message: Mapping[str, Any]) -> Awaitable[None]:
@@ -159,5 +195,5 @@ class Exchange:
                 await self._send(message)
         except TimeoutError:
             self.error = "reader_timeout"
-            self._connection.transport.abort()
+            self._connection.reset()
             raise asyncio.CancelledError from None

@@ -9,11 +9,12 @@ from audit.dialects.base import Dialect
 from audit.live.sample import MAX_SAMPLE_BYTES, Sample
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import behaviour_headers, retry_after
+from gateway.proxy.pool import CALL_ERRORS
 from gateway.proxy.refusal import Refusal
 from gateway.proxy.relay import Relay
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
-from gateway.proxy.upstream import CALL_ERRORS, UpstreamClient
+from gateway.proxy.upstream import UpstreamClient
 from gateway.tap.interface import Decision, Tap
 from policies.routing import MAX_BACKOFF_SECONDS, RETRY_STATUSES, Plan, Stop
 from policies.upstreams import without_credentials
@@ -57,8 +58,7 @@ class Forwarding:
                 self._failed(self._setup.upstreams[self._exchange.upstream], None)
             raise
         except asyncio.CancelledError:
-            # Clients hang up on a stream's last event, without waiting for the end of the body.
-            if not (relay and self._dialect and relay.copy.has_last_event(self._dialect)):
+            if not (relay and relay.may_be_left(self._dialect)):
                 raise
             self._exchange.break_off()
             outcome = ""
@@ -118,11 +118,10 @@ class Forwarding:
             return Refusal(503, "model_loading", f"The model of {stop.upstream!r} is loading.", retry_after=2)
         request = self._request_for(exchange.model)
         exchange.attempts += 1
-        path, headers = self._setup.outgoing(exchange, stop, request)
         relay = None
         try:
             with exchange.within(upstream.config.timeout_seconds):
-                response = await upstream.send(exchange.method, path, headers, request.body)
+                response = await self._setup.send(exchange, stop, request)
                 relay = Relay(exchange, upstream, response, self._decision.sampled)
                 await relay.prepare()
         except BaseException as error:
@@ -186,7 +185,7 @@ class Forwarding:
             dialect=self._dialect.name,
             upstream=exchange.upstream,
             model=exchange.model,
-            path=without_credentials(f"{self._sent.path}?{exchange.query}"),
+            path=without_credentials(f"{self._sent.path}?{self._sent.query}"),
             headers=behaviour_headers(exchange.header_list),
             request=self._sent.body,
             request_encoding=self._sent.encoding,

@@ -35,10 +35,10 @@ def check_path(path: str) -> None:
         raise Refusal(400, "bad_path", "A path may not hold '.' or '..' as a segment.")
 
 
-def check_models(setup: Setup, client: Client, request: Request, model: str) -> None:
-    """For a client with allowed models. A body that names none could use any, as a batch does."""
-    names = request.every_model(setup.body_limit)
-    if names is None or (request.body and not model):
+def check_models(setup: Setup, exchange: Exchange, client: Client, request: Request) -> None:
+    """For a client with allowed models. A batch or a WebSocket could use any, and we would not see it."""
+    names, model = request.every_model(setup.body_limit), exchange.model
+    if names is None or exchange.wants_tunnel or (request.body and not model):
         message = (
             f"The client {client.name!r} may use some models only, so its requests must name one plainly."
         )

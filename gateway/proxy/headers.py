@@ -30,13 +30,11 @@ KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 BEHAVIOUR_HEADERS = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
 
 
-def for_upstream(headers: Headers, withheld: Iterable[bytes]) -> list[tuple[str, str]]:
+def for_upstream(headers: Headers, withheld: Iterable[bytes]) -> bytes:
+    """As lines of a request's head. The parser has let no line break into them."""
     dropped = NOT_SENT_UPSTREAM.union(withheld, _named_in_connection(headers))
-    return [
-        (name.decode(), value.decode(errors="replace"))
-        for name, value in headers
-        if name not in dropped and not name.startswith(OUR_PREFIX)
-    ]
+    kept = [header for header in headers if header[0] not in dropped and OUR_PREFIX not in header[0]]
+    return b"".join([b"%s: %s\r\n" % header for header in kept])
 
 
 def for_client(raw_headers: Iterable[tuple[bytes, bytes]], no_length: bool) -> Headers:

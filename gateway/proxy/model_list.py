@@ -1,24 +1,24 @@
 """`GET /v1/models` for several upstreams: their lists and the routes' own names, as one."""
 
 import asyncio
+from contextlib import closing
 from typing import Any
 
 import msgspec
 
 from gateway.proxy.exchange import Exchange
+from gateway.proxy.pool import CALL_ERRORS
 from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
-from gateway.proxy.upstream import CALL_ERRORS
 from policies.access import is_restricted, may_use
 from policies.config.traffic import Client
 from policies.routing import Stop
 
 PATIENCE_SECONDS = 5
 MAX_LIST_BYTES = 8 * 1024 * 1024
-REQUEST = Request("/models", b"", "", "")
 # These would get us a part of a list, or one that we cannot read.
-UNWANTED_HEADERS = ("accept-encoding", "if-none-match", "if-modified-since", "range")
+UNWANTED_HEADERS = (b"accept-encoding", b"if-none-match", b"if-modified-since", b"range")
 
 Entry = dict[str, Any]
 
@@ -54,17 +54,11 @@ async def merged_models(setup: Setup, exchange: Exchange, client: Client) -> byt
 
 
 async def _ask(setup: Setup, exchange: Exchange, stop: Stop) -> list[Entry] | None:
-    path, headers = setup.outgoing(exchange, stop, REQUEST)
-    headers = [header for header in headers if header[0] not in UNWANTED_HEADERS]
-    content = bytearray()
     try:
-        async with (
-            asyncio.timeout(PATIENCE_SECONDS),
-            await setup.upstreams[stop.upstream].send("GET", path, headers, b"") as response,
-        ):
-            while len(content) <= MAX_LIST_BYTES and (piece := await response.content.readany()):
-                content += piece
-        is_usable = response.status == 200 and len(content) <= MAX_LIST_BYTES
-        return msgspec.json.decode(content, type=Listing).data if is_usable else None
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            request = Request("/models", exchange.query)
+            with closing(await setup.send(exchange, stop, request, UNWANTED_HEADERS)) as response:
+                content = await response.read(MAX_LIST_BYTES)
+        return msgspec.json.decode(content, type=Listing).data if response.status == 200 else None
     except (*CALL_ERRORS, ValueError, RecursionError):
         return None

@@ -7,9 +7,11 @@ import aiohttp
 from audit.dialects.base import Dialect
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import for_client
+from gateway.proxy.pool import CALL_ERRORS, SWITCHING_PROTOCOLS, Response
 from gateway.proxy.refusal import Headers
 from gateway.proxy.reply_copy import ReplyCopy
-from gateway.proxy.upstream import CALL_ERRORS, UpstreamClient
+from gateway.proxy.tunnel import HANDSHAKE_HEADERS, Tunnel
+from gateway.proxy.upstream import UpstreamClient
 
 CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 BODILESS = (204, 304)
@@ -19,12 +21,13 @@ class Relay:
     """An upstream's reply whose headers are in, and of which the client has seen nothing yet."""
 
     def __init__(
-        self, exchange: Exchange, upstream: UpstreamClient, response: aiohttp.ClientResponse, sampled: bool
+        self, exchange: Exchange, upstream: UpstreamClient, response: Response, sampled: bool
     ) -> None:
         self._exchange = exchange
         self._upstream = upstream
         self._response = response
         self._first = b""
+        self._tunnel: Tunnel | None = None
         self.status = response.status
         self.headers = response.headers
         streamed = self.headers.get("content-type", "").lower().startswith("text/event-stream")
@@ -32,20 +35,22 @@ class Relay:
 
     async def prepare(self) -> None:
         """Waits for the start of a reply that is no stream, so that a failure here can still be retried."""
-        raw_headers = self._response.raw_headers
-        if not 200 <= self.status < 600 or CONTROL_CHARACTER.search(
-            b"".join([value for _, value in raw_headers])
-        ):
+        if CONTROL_CHARACTER.search(b"".join([value for _, value in self._response.raw_headers])):
             raise aiohttp.ClientPayloadError
-        if not self.copy.streamed:
+        if self.status == SWITCHING_PROTOCOLS and self._exchange.wants_tunnel:
+            self._tunnel = Tunnel(self._exchange, self._response)
+        elif not 200 <= self.status < 600:
+            raise aiohttp.ClientPayloadError
+        elif not self.copy.streamed:
             self._first = await self._response.content.readany()
 
     async def run(self, dialect: Dialect | None, extra_headers: Headers) -> None:
         """Raises a `Refusal` if the upstream breaks off."""
         exchange, content, copy = self._exchange, self._response.content, self.copy
         is_error = self.status >= 300
-        await exchange.start(self.status, self._client_headers(is_error) + extra_headers)
-        if piece := self._first:
+        piece, headers = self._first, self._client_headers(is_error) + extra_headers
+        await exchange.start(self.status, headers, body_is_ready=bool(piece))
+        if piece:
             exchange.note_first_byte()
         try:
             while True:
@@ -70,8 +75,13 @@ class Relay:
             raise failure from None
         await exchange.write(piece, more=False)
 
+    def may_be_left(self, dialect: Dialect | None) -> bool:
+        """Clients hang up on a stream's last event, without waiting for the end of the body."""
+        return self._tunnel is not None or (dialect is not None and self.copy.has_last_event(dialect))
+
     def close(self) -> None:
-        """A connection whose reply was read to the end has gone back to its pool. Any other is closed."""
+        if self._tunnel:
+            self._tunnel.close()
         self._response.close()
 
     def _is_framed(self) -> bool:
@@ -80,4 +90,6 @@ class Relay:
     def _client_headers(self, is_error: bool) -> Headers:
         no_length = "transfer-encoding" in self.headers or self.status in BODILESS
         headers = for_client(self._response.raw_headers, no_length)
+        if self._tunnel:
+            return headers + HANDSHAKE_HEADERS
         return [(name, self._upstream.masked(value)) for name, value in headers] if is_error else headers

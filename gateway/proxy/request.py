@@ -15,6 +15,7 @@ from gateway.proxy.refusal import Refusal
 
 MAX_MODEL_CHARACTERS = 1000
 MODEL_IN_PATH = re.compile(r"(?:/openai/deployments/([^/]+)/|(?:/openai/v1|/openai)?/models/(.+))")
+MODEL_IN_QUERY = re.compile(r"(?:^|&)model=([^&]+)")
 BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]{1,200})', re.IGNORECASE)
 FORM_FIELD = re.compile(rb';\s*name="?model"?(?:[;\r]|$)', re.IGNORECASE)
 MAX_FORM_PARTS = 1000
@@ -38,17 +39,20 @@ _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Request(NamedTuple):
-    """What is sent upstream. `path` has no `/v1` and no query."""
+    """What is sent upstream. `path` has no `/v1`."""
 
     path: str
-    body: bytes
-    encoding: str
-    content_type: str
+    query: str = ""
+    body: bytes = b""
+    encoding: str = ""
+    content_type: str = ""
 
     def model(self, limit: int) -> str:
         """Empty where the request names none. `limit` bounds the inflated body."""
         if found := MODEL_IN_PATH.match(self.path):
             name: object = unquote(found[1] or found[2])
+        elif found := self._model_in_query():
+            name = unquote(found[1])
         else:
             name = self._model_in(self._inflated(limit))
         if not isinstance(name, str):
@@ -79,6 +83,10 @@ class Request(NamedTuple):
 
     def renamed(self, model: str, limit: int) -> "Request":
         """The same request for another model. Values other than the name keep their bytes."""
+        if found := self._model_in_query():
+            return self._replace(
+                query=self.query[: found.start(1)] + quote(model) + self.query[found.end(1) :]
+            )
         path = self.path
         if found := MODEL_IN_PATH.match(path):
             start, end = found.span(1 if found[1] else 2)
@@ -91,7 +99,10 @@ class Request(NamedTuple):
             body = body[:start] + model.encode() + body[end:]
         else:
             body = _with_model(body.removeprefix(BOM_UTF8), model)
-        return Request(path, body, "", self.content_type)
+        return self._replace(path=path, body=body, encoding="")
+
+    def _model_in_query(self) -> re.Match[str] | None:
+        return MODEL_IN_QUERY.search(self.query) if self.query and self.path.endswith("/realtime") else None
 
     def _inflated(self, limit: int) -> bytes:
         if not self.encoding:

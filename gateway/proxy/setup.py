@@ -1,14 +1,16 @@
 """One config, made ready for requests. A reload makes a new one, and open requests finish on theirs."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from functools import partial
 from random import Random
 
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, for_upstream, key_in
 from gateway.proxy.meter import TrafficMeter
+from gateway.proxy.pool import Response
 from gateway.proxy.request import Request
+from gateway.proxy.tunnel import HANDSHAKE_LINES
 from gateway.proxy.upstream import UpstreamClient
 from policies.access import Keyring, holds_key, listens_on_loopback, upstream_key
 from policies.config.root import Config
@@ -16,7 +18,6 @@ from policies.routing import Router, Stop
 from policies.upstreams import without_credentials
 
 MEGABYTE = 1024 * 1024
-CALLER_SECRETS = (*KEY_HEADERS, b"cookie")
 
 
 class Setup:
@@ -43,20 +44,25 @@ class Setup:
         self.loading: frozenset[str] = frozenset()
         self.open_requests = 0
 
-    def outgoing(self, exchange: Exchange, stop: Stop, request: Request) -> tuple[str, list[tuple[str, str]]]:
-        """The path and headers for one upstream, with no credential that was not meant for it."""
-        path = f"{request.path}?{exchange.query}" if exchange.query else request.path
-        if not (stop.may_see_caller_key and self.upstreams[stop.upstream].takes_caller_key):
-            withheld = list(KEY_HEADERS if stop.may_see_caller_key else CALLER_SECRETS)
-            path = path if stop.may_see_caller_key else without_credentials(path)
-        elif self.keyring.is_empty:
-            withheld = []
-        else:
+    def send(
+        self, exchange: Exchange, stop: Stop, request: Request, unwanted: tuple[bytes, ...] = ()
+    ) -> Awaitable[Response]:
+        """Calls one upstream, with no credential that was not meant for it."""
+        upstream = self.upstreams[stop.upstream]
+        path = f"{request.path}?{request.query}" if request.query else request.path
+        if not stop.may_see_caller_key:
+            path, unwanted = without_credentials(path), (*unwanted, *KEY_HEADERS, b"cookie")
+        elif not upstream.takes_caller_key:
+            unwanted += KEY_HEADERS
+        elif not self.keyring.is_empty:
             keys = (header for header in exchange.header_list if header[0] in KEY_HEADERS)
-            withheld = [name for name, value in keys if self.keyring.holds(key_in(value))]
+            unwanted += tuple(name for name, value in keys if self.keyring.holds(key_in(value)))
         if not request.encoding:
-            withheld.append(b"content-encoding")
-        return path, for_upstream(exchange.header_list, withheld)
+            unwanted += (b"content-encoding",)
+        lines = for_upstream(exchange.header_list, unwanted) + (
+            HANDSHAKE_LINES if exchange.wants_tunnel else b""
+        )
+        return upstream.send(exchange.method, path, lines, request.body)
 
     async def close_when_idle(self) -> None:
         try:

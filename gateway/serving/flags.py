@@ -17,6 +17,7 @@ class Flags(NamedTuple):
     listen: str | None = None
     sample_rate: float | None = None
     audit_key_env: str | None = None
+    api_key_env: str | None = None
 
     def read_config(self) -> Config:
         """Reads the file anew, so a reload keeps the flags."""
@@ -37,8 +38,9 @@ class Flags(NamedTuple):
             settings["audit"] = _with(settings.get("audit"), sample_rate=self.sample_rate)
         if self.upstream is not None or self.local_model is not None:
             settings["upstreams"] = self._one_upstream(settings.get("upstreams") or {DEFAULT_UPSTREAM: {}})
-        if self.audit_key_env is not None:
-            settings["upstreams"] = self._with_audit_key(settings.get("upstreams"))
+        for key in ("audit_key_env", "api_key_env"):
+            if getattr(self, key) is not None:
+                settings["upstreams"] = self._with_key(settings.get("upstreams"), key)
         return settings
 
     def _one_upstream(self, upstreams: Any) -> Any:
@@ -47,14 +49,16 @@ class Flags(NamedTuple):
         [(name, upstream)] = upstreams.items()
         return {name: _with(upstream, base_url=self.upstream, local_model=self.local_model)}
 
-    def _with_audit_key(self, upstreams: Any) -> Any:
+    def _with_key(self, upstreams: Any, key: str) -> Any:
         if not isinstance(upstreams, dict):
             return upstreams
         hosted = [name for name, each in upstreams.items() if isinstance(each, dict) and each.get("base_url")]
         # A key must never go to a service that it was not made for.
         if len(hosted) > 1:
-            raise InputError("--audit-key-env fits one upstream only; set audit_key_env for each in the file")
-        return upstreams | {name: _with(upstreams[name], audit_key_env=self.audit_key_env) for name in hosted}
+            raise InputError(
+                f"--{key.replace('_', '-')} fits one upstream only; set {key} for each in the file"
+            )
+        return upstreams | {name: _with(upstreams[name], **{key: getattr(self, key)}) for name in hosted}
 
 
 def _with(section: Any, **values: object) -> Any:

@@ -1,0 +1,1 @@
+"""What the proxy costs, beside LiteLLM, Portkey's gateway and nginx."""

@@ -1,0 +1,140 @@
+"""Measures the proxy against an instant upstream on loopback, with the audit on at its defaults.
+
+    python -m benchmarks.proxy peers     CPU and latency beside LiteLLM, Portkey's gateway and nginx
+    python -m benchmarks.proxy memory    1,000 open streams, and growth over 500,000 requests
+
+`peers` needs nginx, node and npm, and installs the other two under benchmarks/.peers.
+"""
+
+import argparse
+import asyncio
+import resource
+import sys
+import tempfile
+from collections.abc import Awaitable
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import quantiles
+from time import perf_counter
+
+import uvloop
+
+from benchmarks.proxy import load, servers
+from benchmarks.proxy.servers import Server
+
+OURS, DIRECT = "spreadgate", "direct"
+PROXY = "proxy_main"
+CONNECTIONS = 16
+# Few enough for the slowest peer to keep up, so that every chunk is a read of its own.
+STREAMS = 20
+IDLE_SHARE = 0.05
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+async def cpu_of(server: Server, work: Awaitable[int]) -> tuple[float, float]:
+    """Microseconds for each unit of work: in all processes, and in our proxy process alone."""
+    before = server.cpu_seconds(), server.cpu_seconds(PROXY)
+    units = await work
+    return (server.cpu_seconds() - before[0]) / units * 1e6, (
+        server.cpu_seconds(PROXY) - before[1]
+    ) / units * 1e6
+
+
+async def settle(server: Server, patience: float = 120) -> None:
+    """Waits for work that a first request sets off, such as loading a scorer."""
+    end, used = perf_counter() + patience, 0.0
+    while perf_counter() < end:
+        before, used = used, server.cpu_seconds()
+        if used - before < IDLE_SHARE * 2:
+            return
+        await asyncio.sleep(2)
+
+
+async def warm_up(server: Server) -> None:
+    await load.saturate(server.endpoint, CONNECTIONS, seconds=2)
+    await load.stream(server.endpoint, streams=2, chunks=2)
+
+
+async def peers(folder: Path, model: Server, arguments: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        starters = {OURS: servers.spreadgate, **servers.PEER_SERVERS}
+        running = {}
+        for name, start in starters.items():
+            progress(f"starting {name}")
+            running[name] = stack.enter_context(start(folder, model.endpoint.port))
+            await warm_up(running[name])
+        await settle(running[OURS])
+        progress("measuring latency")
+        endpoints = {DIRECT: model.endpoint} | {name: server.endpoint for name, server in running.items()}
+        times = await load.latencies(endpoints, arguments.latency_seconds, pause=0.005)
+        rows, proxy_alone = {}, {}
+        for name, server in running.items():
+            progress(f"measuring the CPU of {name}")
+            # The audit's budget is counted by the minute, so only a whole minute shows its share.
+            seconds = arguments.audit_seconds if name == OURS else arguments.seconds
+            chunk = await cpu_of(server, load.stream(server.endpoint, STREAMS, int(arguments.seconds * 10)))
+            request = await cpu_of(server, load.saturate(server.endpoint, CONNECTIONS, seconds))
+            rows[name] = (request[0], chunk[0], *added_latency(times[name], times[DIRECT]))
+            proxy_alone[name] = (request[1], chunk[1])
+    print_table(rows)
+    print("Our proxy process alone: {:.0f} µs a request, {:.0f} µs a chunk.".format(*proxy_alone[OURS]))
+    print(f"Latency is from {len(times[OURS])} requests to each server.")
+
+
+def added_latency(through: list[float], direct: list[float]) -> list[float]:
+    through_cuts, direct_cuts = (quantiles(times, n=100) for times in (through, direct))
+    return [(through_cuts[percent - 1] - direct_cuts[percent - 1]) * 1e6 for percent in (50, 99)]
+
+
+def print_table(rows: dict[str, tuple[float, ...]]) -> None:
+    print("| µs (times ours) | CPU a request | CPU a chunk | Added p50 | Added p99 |\n|---|---|---|---|---|")
+    for name, row in rows.items():
+        ratios = (
+            "" if name == OURS else f" ({theirs / ours:.1f})"
+            for theirs, ours in zip(row, rows[OURS], strict=True)
+        )
+        print(
+            f"| {name} | {' | '.join(f'{value:,.0f}{ratio}' for value, ratio in zip(row, ratios, strict=True))} |"
+        )
+
+
+async def memory(folder: Path, model: Server, arguments: argparse.Namespace) -> None:
+    with servers.spreadgate(folder, model.endpoint.port) as ours:
+        streams, chunks = 1000, 200
+        streaming = asyncio.create_task(load.stream(ours.endpoint, streams, chunks))
+        peak = 0.0
+        while not (await asyncio.wait([streaming], timeout=0.5))[0]:
+            peak = max(peak, ours.megabytes(PROXY))
+        lost = streams * chunks - streaming.result()
+        print(
+            f"{streams} open streams: the proxy peaked at {peak:.0f} MB; {lost} of {streams * chunks} chunks lost."
+        )
+    with servers.spreadgate(folder, model.endpoint.port) as ours:
+        sent = 0
+        for total in (arguments.requests // 10, arguments.requests):
+            sent += await load.saturate(ours.endpoint, CONNECTIONS, seconds=3600, most=total - sent)
+            proxy, worker = ours.megabytes(PROXY), ours.megabytes("worker_main")
+            supervisor = ours.megabytes() - proxy - worker
+            print(
+                f"After {sent} requests: proxy {proxy:.1f} MB, supervisor {supervisor:.1f}, worker {worker:.1f}."
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=("peers", "memory"))
+    parser.add_argument("--seconds", type=float, default=8, help="for each CPU figure")
+    parser.add_argument("--audit-seconds", type=float, default=60, help="for our CPU a request")
+    parser.add_argument("--latency-seconds", type=float, default=60)
+    parser.add_argument("--requests", type=int, default=500_000)
+    arguments = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    with tempfile.TemporaryDirectory() as scratch, servers.upstream(Path(scratch)) as model:
+        uvloop.run({"peers": peers, "memory": memory}[arguments.part](Path(scratch), model, arguments))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""The proxy on a real socket within the test's own process, which is quick to start and shows its samples."""
+
+import asyncio
+import socket
+import threading
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+
+import pytest
+import uvloop
+
+from gateway.proxy.app import ProxyApp
+from gateway.proxy.connection import ClientConnection, keep_deadlines
+from gateway.proxy.listener import Listener
+from gateway.proxy.meter import TrafficMeter
+from gateway.proxy.setup import Setup
+from gateway.serving.children import cancel
+from gateway.serving.totals import TrafficTotals
+from gateway.tap.interface import Decision
+from policies.config.loading import parse_config
+from tests.support.gateway import Caller, Metrics
+from tests.support.processes import wait_for
+from tests.support.wire import RawUpstream
+
+
+class RecordingTap:
+    def __init__(self):
+        self.decision = Decision(sampled=True)
+        self.decided = []
+        self.samples = []
+        self.dropped = Counter()
+        self.strained = []
+
+    def decide(self, client, dialect, model, body, template_name):
+        self.decided.append((client, dialect.name, model, template_name))
+        return self.decision
+
+    def submit(self, sample):
+        self.samples.append(sample)
+
+    def drop(self, reason):
+        self.dropped[reason] += 1
+
+    def strain(self, upstream, seconds):
+        self.strained.append((upstream, seconds))
+
+    async def feedback(self, client, body):
+        return 202, b'{"client":"%s","body":%s}' % (client.encode(), body)
+
+
+class RunningProxy(Caller):
+    def __init__(self, settings, env, folder):
+        self._bound = socket.create_server(("127.0.0.1", 0))
+        super().__init__(self._bound.getsockname()[1])
+        self.tap = RecordingTap()
+        self.log = []
+        self._meter, self._totals = TrafficMeter(), TrafficTotals()
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._run(self._start(parse_config(settings), env, folder))
+
+    def recorded(self, count=1):
+        """Waits until this many requests have been logged, which happens just after their replies."""
+        return wait_for(lambda: len(self.log) >= count and self.log, f"{count} requests to end")
+
+    def sample(self):
+        return wait_for(lambda: self.tap.samples, "a sample")[-1]
+
+    def metrics(self):
+        self._totals.add(self._meter.collect())
+        return Metrics(self._totals.exposition([]).decode())
+
+    def close(self):
+        self._run(self._stop())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _run(self, coroutine):
+        asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _start(self, config, env, folder):
+        self.app = ProxyApp(Setup(config, env, self._meter), self.tap, self._meter, folder, self.log.append)
+        self.listener = Listener(self.app, partial(ClientConnection, config.limits))
+        await self.listener.open(self._bound)
+        self._deadlines = asyncio.create_task(keep_deadlines(self.listener.connections))
+
+    async def _stop(self):
+        await self.listener.close(patience=0)
+        await cancel(self._deadlines)
+        await asyncio.gather(self.app.setup.close_when_idle(), self.app.admin.close())
+
+
+@pytest.fixture
+def start(tmp_path, caplog):
+    """`start(url, timeout_seconds=1)`, or `start(config={...})`. No error may be logged."""
+    with ExitStack() as stack:
+
+        def start_proxy(url=None, config=None, env=None, **upstream):
+            settings = {"upstreams": {"main": {"base_url": url, **upstream}}, **(config or {})}
+            proxy = RunningProxy(settings, env or {}, tmp_path)
+            stack.callback(proxy.close)
+            return proxy
+
+        yield start_proxy
+    assert [record.getMessage() for record in caplog.get_records("call") if record.levelname == "ERROR"] == []
+
+
+@pytest.fixture
+def raw():
+    with RawUpstream() as server:
+        yield server
+
+
+@pytest.fixture
+def spare():
+    with RawUpstream() as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(start, raw):
+    return start(raw.url)
