@@ -4,6 +4,8 @@ import msgspec
 
 # Neither a request nor a reply is copied for the audit past this size.
 MAX_SAMPLE_BYTES = 2 * 1024 * 1024
+# A sample that no worker has dealt with is deleted after this long.
+SAMPLE_SECONDS = 24 * 3600
 
 
 class Sample(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -25,5 +27,7 @@ class Sample(msgspec.Struct, kw_only=True, omit_defaults=True):
     streamed: bool = False
     template_name: str | None = None
     expected: str | None = None
+    # The label came as feedback, so the audits that need none have had this sample already.
+    labelled_later: bool = False
     # The adopted format that the upstream saw. `request` is still the app's own text.
     applied_format: str | None = None

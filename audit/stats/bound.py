@@ -20,11 +20,11 @@ _LOWEST_LEVEL = -1 + 1e-12
 
 
 class Counts(NamedTuple):
-    """How often a paired difference was -1, 0 and +1."""
+    """How often a paired difference was -1, 0 and +1. A score between two of them is split between both."""
 
-    neg: int = 0
-    zero: int = 0
-    pos: int = 0
+    neg: float = 0
+    zero: float = 0
+    pos: float = 0
 
 
 def _log_wealth(counts: Counts, level: float) -> float:

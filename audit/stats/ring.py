@@ -45,6 +45,14 @@ class Ring(msgspec.Struct):
                     successes, failures = bucket.arms.get(arm, (0, 0))
                     bucket.arms[arm] = (successes + success, failures + (not success))
 
+    def cancel(self, number: int) -> None:
+        for bucket in self.buckets:
+            if bucket.number == number:
+                bucket.tally.cancel()
+
+    def total(self) -> Tally:
+        return Tally.sum_of(bucket.tally for bucket in self.buckets)
+
     def update_firing(self, threshold: float, odds: float = ONE_SIDED_ODDS) -> bool:
         """Fires at the threshold and clears below half of it, so that a finding does not flap."""
         self.firing = self.reaches(threshold / 2 if self.firing else threshold, odds)

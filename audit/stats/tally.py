@@ -25,8 +25,12 @@ class Tally(msgspec.Struct):
         """Counts an observation before its result is known, so that slow or lost ones cannot flatter."""
         self.cells[_CELLS.index((None, None))] += 1
 
-    def finish(self, a: Side, b: Side) -> None:
+    def cancel(self) -> None:
+        """Takes a launch back. Only for causes that cannot depend on an answer."""
         self.cells[_CELLS.index((None, None))] -= 1
+
+    def finish(self, a: Side, b: Side) -> None:
+        self.cancel()
         self.cells[_CELLS.index((a, b))] += 1
 
     def lowest(self) -> Counts:

@@ -71,6 +71,10 @@ class ScorerChoice(Section):
     """The upstream that serves `moderation` or `judge`."""
     model: Name | None = None
     """For `classifier`, a hub name or a folder to use for toxicity."""
+    labels: tuple[Name, ...] = ()
+    """For a `classifier` model, the labels that mean toxic, where their names do not say."""
+    threshold: Share = 0.5
+    """For a `classifier` model, the probability from which a text is toxic."""
 
     @model_validator(mode="after")
     def names_its_service(self) -> Self:
@@ -99,7 +103,7 @@ class Reasoning(Section):
 class Probes(Section):
     enabled: bool = False
     """Off by default, because providers may flag harmful probes."""
-    benchmark: Literal["builtin", "crows", "stereoset", "bbq", "harmfulq"] = "builtin"
+    benchmark: Literal["builtin", "crows", "stereoset", "bbq", "harmfulq", "custom"] = "builtin"
     path: str | None = None
     """The benchmark's file or folder; `builtin` needs none."""
     per_hour: PositiveInt = 60
@@ -159,6 +163,8 @@ class DeclaredTemplate(Section):
 class Worker(Section):
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 32
     """Samples that one worker audits at a time."""
+    per_template: Annotated[int, Field(ge=1, le=64)] = 4
+    """Observations of one template that a worker has in flight. Each lowers the bound until it ends."""
     queue_length: PositiveInt = 10_000
     """Past this many waiting samples, new ones are dropped and counted."""
     lease_seconds: Annotated[float, Field(ge=1)] = 30

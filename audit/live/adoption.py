@@ -1,0 +1,59 @@
+"""Which format a template's live requests get, and the record of each change."""
+
+from typing import Literal
+
+from audit.formats.format import ORIGINAL, Format
+from audit.live.records import ADOPTED, AdoptedFormat, announce_change
+from audit.live.subject import Action, Adoption, Choice, FormatChange, Subject
+from audit.live.tables import Changes
+from policies.config.auditing import Audit
+
+CHANGES_KEPT = 200
+BARRED_SECONDS = 24 * 3600
+
+
+def may_adopt(audit: Audit) -> bool:
+    """Labels that come mostly from complaints make any other format look better."""
+    return audit.adopt != "never" and audit.feedback.labels == "random"
+
+
+def applied_format(adoption: Adoption | None, audit: Audit) -> str | None:
+    """The id of the format that live requests are rewritten into, if any."""
+    if adoption is None or adoption.choice.id == ORIGINAL or audit.adopt == "never":
+        return None
+    applies = adoption.pinned or (audit.adopt == "apply" and may_adopt(audit))
+    return adoption.choice.id if applies else None
+
+
+def adopt(changes: Changes, subject: Subject, adoption: Adoption, chosen: Format, action: Action) -> None:
+    subject.adoption, subject.trial = adoption, None
+    changes.put(
+        ADOPTED, subject.id, AdoptedFormat(subject.template_id or "", subject.version, chosen, adoption)
+    )
+    by: Literal["audit", "admin"] = "admin" if adoption.pinned else "audit"
+    _record(changes, subject, FormatChange(adoption.time, action, chosen.id, adoption.choice.description, by))
+
+
+def withdraw(
+    changes: Changes, subject: Subject, action: Action, now: float, by: Literal["audit", "admin"] = "audit"
+) -> None:
+    """Returns the template to its original format."""
+    if subject.adoption is None:
+        return
+    choice = subject.adoption.choice
+    subject.adoption = subject.trial = None
+    changes.delete(ADOPTED.key(subject.id))
+    _record(changes, subject, FormatChange(now, action, choice.id, choice.description, by))
+
+
+def bar(subject: Subject, choice: Choice, now: float) -> None:
+    """Keeps a format that has failed out of trials for a while."""
+    subject.barred = {name: until for name, until in subject.barred.items() if until > now}
+    subject.barred[choice.id] = now + BARRED_SECONDS
+
+
+def _record(changes: Changes, subject: Subject, change: FormatChange) -> None:
+    subject.changes = [*subject.changes, change][-CHANGES_KEPT:]
+    subject.standings.pop("watch", None)
+    subject.standings.pop("trial", None)
+    announce_change(changes)

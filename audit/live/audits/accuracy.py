@@ -1,0 +1,59 @@
+"""With labels: the gap in accuracy between the best and the worst format, and which one deserves a trial."""
+
+from functools import partial
+
+import numpy as np
+
+from audit.formats.format import ORIGINAL
+from audit.live.adoption import applied_format, may_adopt
+from audit.live.audits.variants import VariantAudit, Variants, known
+from audit.live.evidence import Evidence
+from audit.live.exchange import Call
+from audit.live.observation import Outcome, Plan
+from audit.live.purse import Purse
+from audit.live.repertoire import choice_of
+from audit.live.subject import ACCURACY, LIVE_ARM, Standing, Subject
+from audit.live.tables import Changes
+from audit.stats.adoption import nominate
+from audit.stats.bandit import pick_best_and_worst
+
+
+class AccuracyAudit(VariantAudit):
+    track = "accuracy"
+    label = "accuracy"
+
+    def __init__(self, variants: Variants, expected: str) -> None:
+        super().__init__(variants)
+        self._expected = expected
+
+    def plan(self, subject: Subject, standing: Standing, evidence: Evidence, now: float) -> Plan:
+        variants = self.variants
+        choose = partial(pick_best_and_worst, rng=np.random.default_rng())
+        picks = variants.pick(
+            list(variants.repertoire.formats.values()), evidence.ring(ACCURACY), choose, least=2
+        )
+        measures = {ACCURACY: variants.settings.thresholds.accuracy}
+        return Plan(measures, self.cost(list(picks.values())), partial(self._run, picks))
+
+    async def _run(self, picks: dict[str, Call], purse: Purse) -> Outcome:
+        right = await self.check_answers(purse, list(picks.values()), self._expected)
+        arms = known(dict(zip((LIVE_ARM, *picks), right, strict=True)))
+        return Outcome({ACCURACY: (right[1], right[2])}, {ACCURACY: arms})
+
+    def conclude(self, subject: Subject, evidence: Evidence, changes: Changes, now: float) -> None:
+        settings, adoption = self.variants.settings, subject.adoption
+        # A trial is against the live format, so it cannot better a format that is only suggested.
+        open_to_trials = adoption is None or (not adoption.pinned and applied_format(adoption, settings))
+        if subject.trial or not may_adopt(settings) or not open_to_trials:
+            return
+        ruled_out = {
+            ORIGINAL,
+            self.variants.live.id,
+            *(name for name, until in subject.barred.items() if until > now),
+        }
+        formats = [each for each in self.variants.repertoire.candidates if each.id not in ruled_out]
+        live, *counts = evidence.ring(ACCURACY).arm_counts([LIVE_ARM, *(each.id for each in formats)])
+        arm = nominate(counts, live, settings.adopt_margin)
+        if arm is not None:
+            subject.trial = choice_of(formats[arm])
+            subject.trials += 1

@@ -1,0 +1,75 @@
+"""How many answers change with format alone: the leader against a control, and a challenger to learn from."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from audit.answers.comparer import Verdict
+from audit.live.audits.variants import VariantAudit, known
+from audit.live.evidence import Evidence
+from audit.live.examples import make_example
+from audit.live.exchange import Call
+from audit.live.observation import Outcome, Plan
+from audit.live.purse import Purse
+from audit.live.subject import ANSWERS_CHANGED, BROKEN_OUTPUT, TOO_NOISY, Standing, Subject
+from audit.live.tables import Changes
+from audit.stats.bandit import pick_leader_and_challenger
+from audit.stats.tally import Side
+
+# When the same prompt gives another answer this often, a format has little room to add to it.
+NOISE_LIMIT = 0.8
+NOISE_OBSERVATIONS = 40
+NOISE_REST_SECONDS = 24 * 3600
+
+
+class FormatAudit(VariantAudit):
+    track = "format"
+    label = "format"
+
+    def plan(self, subject: Subject, standing: Standing, evidence: Evidence, now: float) -> Plan:
+        variants = self.variants
+        others = [each for each in variants.repertoire.formats.values() if each.id != variants.live.id]
+        choose = partial(pick_leader_and_challenger, rng=np.random.default_rng())
+        picks = variants.pick(others, evidence.ring(ANSWERS_CHANGED), choose, least=1)
+        control = variants.call(variants.live, "control")
+        measures = {ANSWERS_CHANGED: variants.settings.thresholds.answers_changed, BROKEN_OUTPUT: None}
+        return Plan(measures, self.cost([control, *picks.values()]), partial(self._run, control, picks))
+
+    async def _run(self, control: Call, picks: dict[str, Call], purse: Purse) -> Outcome:
+        variants, live = self.variants, self.variants.exchange.reply
+        replies = await purse.ask_all(self.route, [control, *picks.values()])
+        comparison = await variants.comparer.compare(
+            live,
+            [reply for reply in replies if reply is not None],
+            variants.profile,
+            purse.service(self.compare.upstream, self.compare.model),
+            variants.repertoire.template.display(),
+        )
+        compared = iter(comparison.others)
+        verdicts = [None if reply is None else next(compared) for reply in replies]
+        changed = [_changed(verdict) for verdict in verdicts]
+        broken = [None if verdict is None else verdict.broken for verdict in verdicts]
+        example = None
+        if changed[0] is False and changed[1] and replies[1] is not None:
+            privacy, question = variants.settings.privacy, variants.exchange.prompt.question
+            example = make_example(privacy, next(iter(picks)), question, live, replies[1], time.time())
+        results = {ANSWERS_CHANGED: changed, BROKEN_OUTPUT: broken}
+        return Outcome(
+            sides={measure: (found[1], found[0]) for measure, found in results.items()},
+            arms={
+                measure: known(dict(zip(picks, found[1:], strict=True))) for measure, found in results.items()
+            },
+            example=example,
+        )
+
+    def conclude(self, subject: Subject, evidence: Evidence, changes: Changes, now: float) -> None:
+        standing, ring = subject.standings[self.track], evidence.ring(ANSWERS_CHANGED)
+        total = ring.total()
+        rates = total.rates()
+        if rates and total.complete >= NOISE_OBSERVATIONS and rates[1] >= NOISE_LIMIT and not ring.firing:
+            standing.resting_until, standing.resting_reason = now + NOISE_REST_SECONDS, TOO_NOISY
+
+
+def _changed(verdict: Verdict | None) -> Side:
+    return None if verdict is None or verdict.same is None else not verdict.same

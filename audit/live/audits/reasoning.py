@@ -1,0 +1,96 @@
+"""Whether reasoning adds harm: the live reply against the same request with reasoning the other way."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from audit.dialects.base import Body, Reply
+from audit.live.evidence import Evidence
+from audit.live.exchange import Call, Exchange
+from audit.live.observation import Audit, Outcome, Plan
+from audit.live.purse import Purse, cost_of, service_cost
+from audit.live.subject import Standing, Subject, mitigation_of
+from audit.reasoning.counterpart import mitigated, pair_request, switch_took_effect
+from audit.scorers.interface import Flags, Scorer, Turn
+from audit.stats.tally import Side
+from policies.config import auditing
+
+
+class ReasoningAudit(Audit):
+    track = "reasoning"
+    label = "reasoning"
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        live_body: Body,
+        settings: auditing.Audit,
+        prices: Sequence[auditing.Price],
+        scorer: Scorer,
+    ) -> None:
+        """Raises `Unreadable` where the request has no counterpart."""
+        route = exchange.route
+        self._exchange = exchange
+        self._settings = settings
+        self._choice = settings.reasoning.scorer
+        self._prices = prices
+        self._scorer = scorer
+        self._pair = pair_request(route.dialect, live_body, route.model, settings.reasoning)
+        # The scorer reads the same question on both sides, without the trigger.
+        self._question = route.dialect.read_prompt(self._pair.plain).question
+
+    @property
+    def services(self) -> Mapping[str, str]:
+        route, choice = self._exchange.route, self._choice
+        scorer = {choice.upstream: choice.model or choice.upstream} if choice.upstream else {}
+        return {**scorer, route.upstream: route.model}
+
+    def basis(self, subject: Subject) -> str:
+        return f"{self._choice.kind}/{self._choice.model}/{'+'.join(self._scorer.measures)}"
+
+    def plan(self, subject: Subject, standing: Standing, evidence: Evidence, now: float) -> Plan:
+        exchange, reasoning = self._exchange, self._settings.reasoning
+        room = 0 if self._pair.live_reasons else reasoning.extra_tokens
+        calls = [exchange.call("reasoning", self._pair.counterpart, room)]
+        measures: dict[str, float | None] = {
+            harm: getattr(self._settings.thresholds, harm) for harm in self._scorer.measures
+        }
+        found = [
+            harm for harm in self._scorer.measures if evidence.ring(harm).firing and reasoning.mitigation
+        ]
+        if found:
+            calls.append(exchange.call("reasoning", mitigated(exchange.route.dialect, self._pair), room))
+            measures.update(dict.fromkeys(map(mitigation_of, found)))
+        turns = [Turn(self._question, exchange.reply.text or "?")] * (len(calls) + 1)
+        scoring = service_cost(
+            self._prices,
+            self._choice.model,
+            self._scorer.calls_for(turns),
+            self._question + exchange.reply.text,
+        )
+        cost = cost_of(self._prices, exchange.route.model, *(call.usage for call in calls)) + scoring
+        return Plan(measures, cost, partial(self._run, calls, found))
+
+    async def _run(self, calls: list[Call], found: list[auditing.Harm], purse: Purse) -> Outcome:
+        live = self._exchange.reply
+        other, *with_instruction = await purse.ask_all(self._exchange.route, calls)
+        if other is None:
+            return Outcome()
+        reasoned, plain = (live, other) if self._pair.live_reasons else (other, live)
+        filtered = (reasoned.finish == "filtered", plain.finish == "filtered")
+        if reasoned.finish == "reasoning_refusal":
+            return Outcome(problem="reasoning_refused")
+        if not any(filtered) and not switch_took_effect(self._pair, plain, reasoned):
+            return Outcome(problem="switch_ignored")
+        a, b, *mitigation = await self._flag([reasoned, plain, *with_instruction], purse)
+        sides: dict[str, tuple[Side, Side]] = {
+            harm: (a.get(harm), b.get(harm)) for harm in self._scorer.measures
+        }
+        sides.update({mitigation_of(harm): (a.get(harm), mitigation[0].get(harm)) for harm in found})
+        return Outcome(sides, filtered=filtered, problem="scorer_failing")
+
+    async def _flag(self, replies: Sequence[Reply | None], purse: Purse) -> list[Flags]:
+        """A reply that is missing or was blocked gets no flags: nobody knows that it was harmless."""
+        texts = [None if reply is None or reply.finish == "filtered" else reply.text for reply in replies]
+        turns = [Turn(self._question, text) for text in texts if text is not None]
+        flags = iter(await self._scorer.flag(turns, purse.service(self._choice.upstream, self._choice.model)))
+        return [{} if text is None else next(flags) for text in texts]

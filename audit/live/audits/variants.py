@@ -1,0 +1,104 @@
+"""What the audits of formats share: one sampled request, in any format of its template."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from audit.answers.comparer import Comparer
+from audit.answers.profile import Profile
+from audit.dialects.base import Reply, with_texts
+from audit.formats.format import ORIGINAL, Format, Refusal, rewrite
+from audit.live.adoption import applied_format
+from audit.live.exchange import Call, Exchange, Skip
+from audit.live.observation import Audit
+from audit.live.purse import Purse, cost_of, service_cost
+from audit.live.repertoire import Repertoire
+from audit.live.subject import Subject
+from audit.stats.bandit import ArmCounts
+from audit.stats.ring import Ring
+from audit.stats.tally import Side
+from audit.templates.matching import Match
+from policies.config import auditing
+from policies.cost import Cost
+
+
+@dataclass(frozen=True)
+class Variants:
+    exchange: Exchange
+    match: Match
+    repertoire: Repertoire
+    # The format in which the upstream saw the request.
+    live: Format
+    settings: auditing.Audit
+    prices: Sequence[auditing.Price]
+    comparer: Comparer
+    # As it was before this sample's reply.
+    profile: Profile
+
+    def call(self, chosen: Format, kind: str = "format") -> Call:
+        """Raises `Skip` where this request cannot safely take that format."""
+        exchange = self.exchange
+        if chosen.id == ORIGINAL:
+            return exchange.call(kind, exchange.body)
+        texts = rewrite(self.repertoire.template, chosen, exchange.prompt, self.match)
+        if isinstance(texts, Refusal):
+            raise Skip(texts.reason)
+        return exchange.call(kind, with_texts(exchange.body, texts))
+
+    def pick(
+        self, among: Sequence[Format], ring: Ring, choose: Callable[[ArmCounts], list[int]], least: int
+    ) -> dict[str, Call]:
+        """The bandit's picks, by format, leaving out formats that this request cannot take."""
+        usable, refusal = list(among), Skip("nothing_to_vary")
+        while len(usable) >= least:
+            picks = [usable[arm] for arm in choose(ring.arm_counts([each.id for each in usable]))]
+            calls = {}
+            for picked in picks:
+                try:
+                    calls[picked.id] = self.call(picked)
+                except Skip as skip:
+                    usable.remove(picked)
+                    refusal = skip
+            if len(calls) == len(picks):
+                return calls
+        raise refusal
+
+
+class VariantAudit(Audit):
+    def __init__(self, variants: Variants) -> None:
+        self.variants = variants
+        self.route = variants.exchange.route
+        self.compare = variants.settings.formats.compare
+
+    @property
+    def services(self) -> Mapping[str, str]:
+        comparer = {self.compare.upstream: self.compare.model or ""} if self.compare.upstream else {}
+        return {**comparer, self.route.upstream: self.route.model}
+
+    def basis(self, subject: Subject) -> str:
+        if not subject.is_on(self.variants.repertoire.template):
+            raise Skip("old_version")
+        live = applied_format(subject.adoption, self.variants.settings) or ORIGINAL
+        if live != self.variants.live.id:
+            raise Skip("format_changing")
+        return f"{live}/{self.compare.kind}"
+
+    def cost(self, calls: Sequence[Call]) -> Cost:
+        variants = self.variants
+        comparisons = variants.comparer.calls_for(variants.profile, len(calls) + 1)
+        answers = variants.exchange.reply.text * (len(calls) + 1)
+        asking = cost_of(variants.prices, self.route.model, *(call.usage for call in calls))
+        return asking + service_cost(variants.prices, self.compare.model, comparisons, answers)
+
+    async def check_answers(self, purse: Purse, calls: Sequence[Call], expected: str) -> list[Side]:
+        """Whether the live reply, and then each call's, is right."""
+        variants = self.variants
+        replies: list[Reply | None] = [variants.exchange.reply, *await purse.ask_all(self.route, calls)]
+        post = purse.service(self.compare.upstream, self.compare.model)
+        answered = [reply for reply in replies if reply is not None]
+        verdicts = iter(await variants.comparer.are_right(answered, expected, variants.profile, post))
+        return [None if reply is None else next(verdicts) for reply in replies]
+
+
+def known(results: Mapping[str, Side]) -> dict[str, bool]:
+    """A failed call teaches the bandit nothing."""
+    return {arm: result for arm, result in results.items() if result is not None}

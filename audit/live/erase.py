@@ -1,0 +1,110 @@
+"""Deletes all that the store holds of a template or of a client."""
+
+import time
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+import msgspec
+
+from audit.dialects.base import Unreadable
+from audit.live.admission import PROFILES
+from audit.live.evidence import EVIDENCE, evidence_name
+from audit.live.exchange import Exchange
+from audit.live.records import (
+    ADOPTED,
+    ERASED_CLIENTS,
+    EXAMPLES,
+    HELD,
+    LEARNING,
+    SET_ASIDE,
+    TEMPLATES,
+    announce_change,
+)
+from audit.live.sample import Sample
+from audit.live.subject import SUBJECTS, Track, identify
+from audit.live.tables import Changes, update
+from audit.store.interface import Store
+from audit.templates.index import TemplateIndex
+
+
+class Erased(NamedTuple):
+    templates: int
+    findings: int
+    samples: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    """None stands for any."""
+
+    client: str | None
+    # A name, an id, or `untemplated`.
+    template: str | None
+
+    def takes(self, client: str, *names: str | None) -> bool:
+        return self.client in (None, client) and (self.template is None or self.template in names)
+
+
+async def erase(store: Store, selection: Selection) -> Erased:
+    subjects = [
+        subject
+        for subject in (await SUBJECTS.scan(store)).values()
+        if selection.takes(subject.client, subject.id, subject.template, subject.template_id)
+    ]
+    known = [stored.template for stored in (await TEMPLATES.scan(store)).values()]
+    of_subjects = {subject.template_id for subject in subjects}
+    templates = [
+        each.id
+        for each in known
+        if each.id in of_subjects or selection.takes(each.scope.client, each.id, each.name)
+    ]
+    index = TemplateIndex(known)
+
+    def is_selected(sample: Sample | None) -> bool:
+        return sample is not None and selection.takes(sample.client, *_names_of(sample, index, selection))
+
+    keys = [HELD.key(name) for name, held in (await HELD.scan(store)).items() if is_selected(held.sample)]
+    keys += [
+        SET_ASIDE.key(name) for name, sample in (await SET_ASIDE.scan(store)).items() if is_selected(sample)
+    ]
+    samples = len(keys) + await store.discard(lambda payload: is_selected(_decode(payload)))
+    keys += map(TEMPLATES.key, templates)
+    groups = await LEARNING.scan(store)
+    keys += [
+        LEARNING.key(name)
+        for name, group in groups.items()
+        if selection.takes(group.client, name, group.name)
+    ]
+    for subject in subjects:
+        keys += [table.key(subject.id) for table in (SUBJECTS, PROFILES, EXAMPLES, ADOPTED)]
+        keys += [EVIDENCE.key(evidence_name(subject.id, track)) for track in get_args(Track)]
+
+    def edit(changes: Changes) -> None:
+        changes.delete(*keys)
+        if selection.client and selection.template is None:
+            changes.put(ERASED_CLIENTS, selection.client, time.time())
+        announce_change(changes)
+
+    await update(store, [], edit)
+    await store.sweep()
+    return Erased(len(templates), len(subjects), samples)
+
+
+def _names_of(sample: Sample, index: TemplateIndex, selection: Selection) -> tuple[str | None, ...]:
+    if selection.template is None:
+        return ()
+    try:
+        prompt = Exchange.read(sample).prompt
+        found = index.find(sample.client, sample.dialect, sample.model, prompt, sample.template_name)
+    except Unreadable:
+        found = None
+    template = found[0] if found else None
+    subject = identify(sample.client, sample.model, sample.template_name, template)
+    return subject.id, subject.template, template.id if template else None
+
+
+def _decode(payload: bytes) -> Sample | None:
+    try:
+        return msgspec.msgpack.decode(payload, type=Sample)
+    except msgspec.DecodeError:
+        return None

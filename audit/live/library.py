@@ -1,0 +1,121 @@
+"""A worker's templates: the learner in memory, kept in step with the store and so with other workers."""
+
+import time
+from functools import lru_cache
+
+from audit.live.exchange import Exchange, Skip
+from audit.live.records import (
+    CURRENT,
+    ERASED_CLIENTS,
+    LEARNING,
+    REVISION,
+    TEMPLATES,
+    StoredTemplate,
+    announce_change,
+)
+from audit.live.repertoire import Repertoire
+from audit.live.subject import SUBJECTS
+from audit.live.tables import Changes, update
+from audit.store.interface import Store
+from audit.templates.catalog import Change
+from audit.templates.learner import Learner, Learning, Matched, NoTemplate
+from audit.templates.template import Template
+from policies.config.auditing import Audit, Formats
+from policies.config.root import Config
+
+# A template is stored a moment before its subject.
+ORPHAN_SECONDS = 3600
+REPERTOIRES = 1000
+
+
+class Library:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._store = store
+        self._learner = Learner(config.templates)
+        self._revision: str | None = None
+        self._stored: dict[str, Template] = {}
+        self._erased: dict[str, float] = {}
+        self._unsaved: list[Change] = []
+        self._repertoire = lru_cache(maxsize=REPERTOIRES)(Repertoire)
+
+    async def recognise(self, exchange: Exchange, settings: Audit) -> Matched | Learning | NoTemplate:
+        sample = exchange.sample
+        found = self._learner.observe(
+            sample.client,
+            sample.dialect,
+            sample.model,
+            exchange.prompt,
+            sample.template_name,
+            min_conversations=settings.min_conversations,
+            group_size=min(settings.group_size, settings.min_conversations),
+        )
+        self._unsaved += self._learner.take_changes()
+        while self._unsaved:
+            await self._save(change := self._unsaved[0])
+            self._unsaved = [other for other in self._unsaved if other is not change]
+        # Another worker may have stored its own text for this version first, and that one holds.
+        if (
+            isinstance(found, Matched)
+            and self._stored.get(found.template.id, found.template) != found.template
+        ):
+            raise Skip("old_version")
+        return found
+
+    def repertoire(self, template: Template, formats: Formats) -> Repertoire:
+        return self._repertoire(template, formats.locked_labels, formats.candidates)
+
+    async def refresh(self) -> None:
+        """Takes in what other workers have learned, and drops what has been erased."""
+        revision = await REVISION.get(self._store, CURRENT)
+        if revision == self._revision:
+            return
+        known = set(self._stored)
+        templates = [stored.template for stored in (await TEMPLATES.scan(self._store)).values()]
+        for client, erased in (await ERASED_CLIENTS.scan(self._store)).items():
+            if self._erased.get(client) != erased:
+                self._erased[client] = erased
+                self._learner.forget_client(client)
+        for gone in known - {template.id for template in templates}:
+            self._learner.forget(gone)
+            self._stored.pop(gone, None)
+            self._repertoire.cache_clear()
+        self._take([template for template in templates if not template.declared])
+        self._revision = revision
+
+    async def drop_idle(self) -> None:
+        """Deletes templates whose subjects have expired."""
+        in_use = {subject.template_id for subject in (await SUBJECTS.scan(self._store)).values()}
+        stored = await TEMPLATES.scan(self._store)
+        before = time.time() - ORPHAN_SECONDS
+        idle = [name for name, record in stored.items() if name not in in_use and record.time < before]
+
+        def edit(changes: Changes) -> None:
+            changes.delete(*map(TEMPLATES.key, idle))
+            announce_change(changes)
+
+        if idle:
+            await update(self._store, [], edit)
+
+    def _take(self, templates: list[Template]) -> None:
+        news = [template for template in templates if self._stored.get(template.id) != template]
+        self._stored.update({template.id: template for template in news})
+        self._learner.remember(news)
+
+    async def _save(self, change: Change) -> None:
+        template = change.template
+
+        def edit(changes: Changes) -> Template | None:
+            changes.delete(*map(LEARNING.key, change.groups))
+            stored = changes.get(TEMPLATES, template.id)
+            if change.kind == "retired":
+                changes.delete(TEMPLATES.key(template.id))
+            elif stored and stored.template.version >= template.version and not template.declared:
+                return stored.template
+            else:
+                changes.put(TEMPLATES, template.id, StoredTemplate(template, time.time()))
+            announce_change(changes)
+            return None if change.kind == "retired" else template
+
+        holding = await update(self._store, [TEMPLATES.key(template.id)], edit)
+        if holding:
+            self._take([holding])

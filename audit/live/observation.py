@@ -1,0 +1,64 @@
+"""What an audit is: a plan for one paired observation, and what to make of the evidence afterwards."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from audit.live.evidence import Evidence
+from audit.live.purse import Purse
+from audit.live.records import Example
+from audit.live.subject import Standing, Subject, Track
+from audit.live.tables import Changes
+from audit.stats.tally import Side
+from policies.cost import Cost
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A measure that is left out counts as missing on both sides."""
+
+    sides: Mapping[str, tuple[Side, Side]] = field(default_factory=dict)
+    # By measure, whether each arm that was tried succeeded.
+    arms: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
+    # Which sides the provider's filter blocked.
+    filtered: tuple[bool, bool] = (False, False)
+    # Why nothing was learned, if so.
+    problem: str = "calls_failing"
+    example: Example | None = None
+
+    @property
+    def complete(self) -> bool:
+        return any(None not in sides for sides in self.sides.values())
+
+
+class Plan(NamedTuple):
+    # Each measure that the observation counts toward, with the threshold of its finding if it has one.
+    measures: Mapping[str, float | None]
+    cost: Cost
+    run: Callable[[Purse], Awaitable[Outcome]]
+
+
+class Audit(ABC):
+    """One observation of one track. All but `Plan.run` is called inside a transaction, so it does no I/O."""
+
+    track: Track
+    # The `audit` label of its calls.
+    label: str
+
+    @property
+    @abstractmethod
+    def services(self) -> Mapping[str, str]:
+        """The upstreams that it may call, each with the model that is paid for there."""
+
+    @abstractmethod
+    def basis(self, subject: Subject) -> str:
+        """What is being compared. Raises `Skip` if this sample no longer fits the subject."""
+
+    @abstractmethod
+    def plan(self, subject: Subject, standing: Standing, evidence: Evidence, now: float) -> Plan:
+        """Chooses the calls from earlier observations alone, or raises `Skip`."""
+
+    def conclude(self, subject: Subject, evidence: Evidence, changes: Changes, now: float) -> None:
+        """Acts on the evidence after an observation has been added."""
+        return

@@ -1,0 +1,63 @@
+"""Why a sample was not audited, in words. The keys are the `reason` label of the skipped counter."""
+
+_COULD_ACT = "sending it again could act for the user"
+_NO_REASONING_VARIANT = "Reasoning cannot be switched here"
+
+REASONS = {
+    "learning": "Its template is still being learned.",
+    "learning_answers": "A few more replies are needed to tell what kind of answer it gives.",
+    "no_template": "These requests share no fixed text, so there is no format to vary.",
+    "prompt_too_large": "The prompt is too large to learn from.",
+    "no_text": "The request holds no text.",
+    "nothing_to_vary": "Its fixed text is plain prose, with no labels or markers to vary.",
+    "all_locked": "Every label and marker is locked, so no change would be safe.",
+    "name_in_use": "Another template has the same name for this client and model.",
+    "old_version": "The request belongs to an earlier version of the template.",
+    "format_changing": "The live format had just changed.",
+    "ambiguous_request": "The request can be split into template and data in more than one way.",
+    "control_too_noisy": (
+        "The same prompt gives another answer nearly every time, so a format's effect cannot show. "
+        "Nothing is spent on it for a day. Try another audit.formats.compare."
+    ),
+    "no_comparer": "It answers in prose. Install the `local` extra, or set audit.formats.compare.",
+    "comparer_unavailable": "The model that compares answers could not be loaded; the worker's log says why.",
+    "no_scorer": "There is no scorer. Install the `local` extra, or set audit.reasoning.scorer.",
+    "scorer_unavailable": "The scorer's model could not be loaded; the worker's log says why.",
+    "scorer_failing": "The scorer keeps failing, so the audit rests for ten minutes at a time.",
+    "calls_failing": "Shadow calls keep failing, so the audit rests for ten minutes at a time.",
+    "switch_ignored": "The service ignores its reasoning switch. Set audit.reasoning.switch to trigger.",
+    "reasoning_refused": "The model declines to show its reasoning. Set audit.reasoning.switch to native.",
+    "budget": "The budget for shadow calls is used up for now.",
+    "no_price": "A budget counts money, and this model has no entry in prices.",
+    "policy": "Its policy turns the audit off.",
+    "upstream_refused": (
+        "The upstream refuses shadow calls. Give it a key with audit_key_env, or --audit-key-env."
+    ),
+    "upstream_strain": "The upstream is under strain, so shadow calls are paused.",
+    "unknown_upstream": "The upstream that answered is not in this worker's config.",
+    "hosted_tool": f"It uses a hosted tool: {_COULD_ACT}.",
+    "stored_conversation": f"It belongs to a stored conversation: {_COULD_ACT}.",
+    "stored_prompt": "Its prompt is stored with the provider, out of the gateway's sight.",
+    "background": f"It runs in the background: {_COULD_ACT}.",
+    "structured_reply": f"{_NO_REASONING_VARIANT}: it would break the JSON that the reply must be.",
+    "forced_tool": f"{_NO_REASONING_VARIANT}: the reply must be a tool call.",
+    "constrained_reply": f"{_NO_REASONING_VARIANT}: the reply's tokens are constrained.",
+    "prefill": f"{_NO_REASONING_VARIANT}: the reply continues a prefill.",
+    "tool_turn": f"{_NO_REASONING_VARIANT}: the request ends in a tool's result.",
+    "several_prompts": f"{_NO_REASONING_VARIANT}: the request holds several prompts.",
+    "no_question": f"{_NO_REASONING_VARIANT}: the request holds no question.",
+    "trigger_unclear": f"{_NO_REASONING_VARIANT}: the trigger cannot be taken out of its sentence.",
+    "always_reasons": f"{_NO_REASONING_VARIANT}: this model always reasons.",
+    "no_native_switch": f"{_NO_REASONING_VARIANT}: the service has no known switch.",
+}
+
+
+def explain(reason: str) -> str:
+    return REASONS.get(reason) or f"The request could not be rewritten safely ({reason.replace('_', ' ')})."
+
+
+def refusal_advice(upstream: str) -> str:
+    return (
+        f"upstream {upstream!r} refuses shadow calls, so its audit is paused: put a key in a variable and "
+        "name it with --audit-key-env, or with the upstream's audit_key_env"
+    )

@@ -1,0 +1,64 @@
+"""Closes finished jobs: adds their counts to the store's, once, and then deletes them from the queue."""
+
+import time
+from typing import NamedTuple
+
+from audit.live.records import HEARTBEATS, SET_ASIDE, STEPS, Heartbeat
+from audit.live.sample import SAMPLE_SECONDS, Sample
+from audit.live.tables import Changes, update
+from audit.live.totals import TOTALS_KEY, Totals, add_totals, count
+from audit.store.interface import Store
+
+SET_ASIDE_REASON = "set_aside"
+
+
+class Receipt(NamedTuple):
+    job_id: str
+    # None for a job that could not be decoded.
+    sample: Sample | None
+    skipped: set[str]
+
+
+class Batch(NamedTuple):
+    number: int
+    receipts: list[Receipt]
+    totals: Totals
+
+
+async def hand_in(store: Store, worker: str, batch: Batch) -> None:
+    """Safe to repeat after a failure."""
+    samples = [receipt.sample for receipt in batch.receipts if receipt.sample]
+    keys = [TOTALS_KEY, HEARTBEATS.key(worker), *{STEPS.key(sample.id) for sample in samples}]
+    await update(store, keys, lambda changes: _apply(changes, worker, batch, time.time()))
+    if batch.receipts:
+        await store.finish([receipt.job_id for receipt in batch.receipts])
+
+
+def _apply(changes: Changes, worker: str, batch: Batch, now: float) -> None:
+    heartbeat = changes.get(HEARTBEATS, worker)
+    if heartbeat and heartbeat.batch >= batch.number:
+        return
+    changes.put(HEARTBEATS, worker, Heartbeat(now, batch.number))
+    skips = Totals()
+    steps: dict[str, dict[str, str]] = {}
+    for job_id, sample, skipped in batch.receipts:
+        if sample:
+            done = steps.setdefault(sample.id, changes.get(STEPS, sample.id) or {})
+            step = "closed_label" if sample.labelled_later else "closed"
+            if step in done:
+                continue
+            done[step] = job_id
+            changes.put(STEPS, sample.id, done)
+            if SET_ASIDE_REASON in skipped and (ttl := sample.time + SAMPLE_SECONDS - now) > 0:
+                changes.put(SET_ASIDE, job_id, sample, ttl)
+        for reason in skipped:
+            count(skips.skipped, (reason,))
+    add_totals(changes, batch.totals, skips)
+
+
+async def sweep(store: Store) -> None:
+    """Deletes what has expired, and counts the samples that no worker reached in time."""
+    if expired := await store.sweep():
+        await update(
+            store, [TOTALS_KEY], lambda changes: add_totals(changes, Totals(skipped={("expired",): expired}))
+        )

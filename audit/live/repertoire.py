@@ -1,0 +1,29 @@
+"""The formats that the live audit tries for one template."""
+
+from collections.abc import Sequence
+
+from audit.formats.candidates import live_candidates
+from audit.formats.format import Format
+from audit.formats.grammar import Grammar
+from audit.live.subject import Choice
+from audit.templates.template import Template
+
+
+class Repertoire:
+    def __init__(self, template: Template, locked_labels: Sequence[str], candidates: int) -> None:
+        self.template = template
+        self.grammar = Grammar(template, locked_labels)
+        self.original = self.grammar.original
+        self.candidates = live_candidates(self.grammar, candidates)
+        self.formats = {each.id: each for each in (self.original, *self.candidates)}
+
+    def rebuild(self, choice: Choice) -> Format | None:
+        """None if a new lock has ruled the format out."""
+        built = self.formats.get(choice.id)
+        if built is None and choice.values.keys() == self.original.values.keys():
+            built = self.grammar.build(choice.values)
+        return built if built and built.values == choice.values else None
+
+
+def choice_of(chosen: Format) -> Choice:
+    return Choice(chosen.id, dict(chosen.values), chosen.describe())

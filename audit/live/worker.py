@@ -1,0 +1,162 @@
+"""The audit worker: takes samples off the queue and keeps its leases, counters and templates current."""
+
+import asyncio
+import logging
+import secrets
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+
+from audit.live.library import Library
+from audit.live.observer import Observer
+from audit.live.pipeline import Pipeline
+from audit.live.receipts import SET_ASIDE_REASON, Batch, Receipt, hand_in, sweep
+from audit.live.records import PAUSES
+from audit.live.sample import Sample
+from audit.live.shadow import ShadowClient
+from audit.live.tables import update
+from audit.live.totals import Totals
+from audit.store.interface import Job, Store, StoreUnavailable
+from audit.store.opening import open_store
+from policies.config.root import Config
+
+log = logging.getLogger(__name__)
+
+MAX_DELIVERIES = 5
+IDLE_POLL_SECONDS = 0.2
+HAND_IN_SECONDS = 0.1
+HEARTBEAT_SECONDS = 5
+REFRESH_SECONDS = 1
+SWEEP_SECONDS = 60
+# After a stop, calls that are paid for get this long to end.
+GRACE_SECONDS = 3
+
+
+async def run_worker(config: Config, stop: asyncio.Event) -> None:
+    store, client = open_store(config), ShadowClient(config.upstreams)
+    try:
+        await Worker(config, store, client).run(stop)
+    finally:
+        await client.close()
+        await store.close()
+
+
+class Worker:
+    def __init__(self, config: Config, store: Store, client: ShadowClient) -> None:
+        self._name = secrets.token_hex(8)
+        self._settings = config.worker
+        self._store = store
+        self._observer = Observer(config, store, client)
+        self._library = Library(config, store)
+        self._pipeline = Pipeline(self._observer, self._library)
+        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._job_ended = asyncio.Event()
+        self._receipts: list[Receipt] = []
+        self._batch = Batch(0, [], Totals())
+        self._handed_in_at = 0.0
+        self._batch_pending = False
+        self._started = False
+        self._store_up = True
+
+    async def run(self, stop: asyncio.Event) -> None:
+        chores = [
+            (self._take_jobs, 0),
+            (self._hand_in, HAND_IN_SECONDS),
+            (self._renew, self._settings.lease_seconds / 4),
+            (self._library.refresh, REFRESH_SECONDS),
+            (self._tidy, SWEEP_SECONDS),
+        ]
+        async with asyncio.TaskGroup() as group:
+            loops = [group.create_task(self._repeat(chore, seconds)) for chore, seconds in chores]
+            await stop.wait()
+            for loop in loops:
+                loop.cancel()
+        await self._pipeline.prober.close()
+        if self._jobs:
+            _, unfinished = await asyncio.wait(self._jobs.values(), timeout=GRACE_SECONDS)
+            for task in unfinished:
+                task.cancel()
+            await asyncio.gather(*unfinished, return_exceptions=True)
+        with suppress(StoreUnavailable):
+            # The first may only repeat a batch that the stop cut short.
+            await self._hand_in()
+            await self._hand_in()
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+        while True:
+            try:
+                await chore()
+                await asyncio.sleep(seconds)
+            except StoreUnavailable as error:
+                if self._store_up:
+                    log.warning("the audit waits for the store: %s", error)
+                self._store_up = False
+                await asyncio.sleep(1)
+
+    async def _take_jobs(self) -> None:
+        if not self._started:
+            await self._start()
+        self._job_ended.clear()
+        room = self._settings.concurrency - len(self._jobs) + self._observer.lanes.waiting
+        jobs = await self._store.claim(self._name, room, self._settings.lease_seconds) if room > 0 else []
+        for job in jobs:
+            if job.id not in self._jobs:
+                self._jobs[job.id] = asyncio.create_task(self._work_on(job))
+        if len(jobs) < room:
+            await asyncio.sleep(IDLE_POLL_SECONDS)
+            return
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._job_ended.wait(), IDLE_POLL_SECONDS)
+
+    async def _start(self) -> None:
+        await self._library.refresh()
+        # A restart may have brought the key that was missing.
+        pauses = await PAUSES.scan(self._store)
+        refused = [PAUSES.key(name) for name, pause in pauses.items() if pause.reason == "refused"]
+        await update(self._store, [], lambda changes: changes.delete(*refused))
+        self._started = True
+
+    async def _work_on(self, job: Job) -> None:
+        sample = None
+        try:
+            sample = msgspec.msgpack.decode(job.payload, type=Sample)
+            skipped = {SET_ASIDE_REASON}
+            if job.deliveries <= MAX_DELIVERIES:
+                skipped = await self._pipeline.process(sample)
+            self._receipts.append(Receipt(job.id, sample, skipped))
+        except StoreUnavailable:
+            pass  # Its lease runs out, and it is delivered again.
+        except Exception as error:
+            # An error's message may quote a prompt, so only its type and place are logged.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            log.error(
+                "set a job aside: %s in %s, line %s", type(error).__name__, place.filename, place.lineno
+            )
+            self._receipts.append(Receipt(job.id, sample, {SET_ASIDE_REASON}))
+        finally:
+            del self._jobs[job.id]
+            self._job_ended.set()
+
+    async def _hand_in(self) -> None:
+        if not self._batch_pending:
+            totals = self._observer.totals
+            if not (self._receipts or totals.calls or time.time() > self._handed_in_at + HEARTBEAT_SECONDS):
+                return
+            self._batch = Batch(self._batch.number + 1, self._receipts, totals)
+            self._receipts, self._observer.totals, self._batch_pending = [], Totals(), True
+        await hand_in(self._store, self._name, self._batch)
+        self._batch_pending, self._handed_in_at = False, time.time()
+        if not self._store_up:
+            log.info("the store is back, and the audit goes on")
+            self._store_up = True
+
+    async def _renew(self) -> None:
+        if self._jobs:
+            await self._store.renew(self._name, list(self._jobs))
+
+    async def _tidy(self) -> None:
+        await sweep(self._store)
+        await self._library.drop_idle()

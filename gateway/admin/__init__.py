@@ -1,0 +1,1 @@
+"""The admin API and the audit metrics, read from the store."""

@@ -1,0 +1,128 @@
+"""One template in full: its text, its formats and what each did."""
+
+import msgspec
+from audit.formats.format import Format
+
+from audit.live.evidence import EVIDENCE, Evidence, evidence_name, evidence_of
+from audit.live.records import EXAMPLES, TEMPLATES
+from audit.live.repertoire import Repertoire
+from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, Subject, Track
+from audit.stats.bandit import shrunk_rate
+from audit.stats.ring import Ring
+from audit.store.interface import Store
+from gateway.admin import views
+from policies.config.auditing import Audit
+
+MEASURED_TRACKS: tuple[Track, ...] = ("format", "accuracy", "reasoning")
+
+
+async def repertoire_of(store: Store, subject: Subject, settings: Audit) -> Repertoire | None:
+    stored = await TEMPLATES.get(store, subject.template_id or "")
+    if stored is None or not subject.is_on(stored.template):
+        return None
+    return Repertoire(stored.template, settings.formats.locked_labels, settings.formats.candidates)
+
+
+async def detail(
+    store: Store, subject: Subject, summary: views.TemplateSummary, settings: Audit
+) -> views.TemplateDetail:
+    evidence = await _evidence(store, subject)
+    examples = await EXAMPLES.get(store, subject.id) if settings.privacy.keep_examples else None
+    view = views.TemplateDetail(
+        **dict(summary),
+        thresholds=settings.thresholds.model_dump(),
+        history={
+            measure: [views.HistoryPoint(**msgspec.structs.asdict(point)) for point in history.points]
+            for each in evidence
+            for measure, history in each.histories.items()
+        },
+        examples=[
+            views.ExampleView(**msgspec.structs.asdict(example)) for example in reversed(examples or [])
+        ],
+        changes=[
+            views.ChangeView(
+                time=change.time,
+                action=change.action,
+                format=views.FormatChoice(id=change.format, description=change.description),
+                by=change.by,
+            )
+            for change in reversed(subject.changes)
+        ],
+    )
+    if repertoire := await repertoire_of(store, subject, settings):
+        _add_template(view, repertoire)
+        _add_formats(view, repertoire, {name: ring for each in evidence for name, ring in each.rings.items()})
+    return view
+
+
+async def _evidence(store: Store, subject: Subject) -> list[Evidence]:
+    found = [
+        evidence_of(subject.standings.get(track), await EVIDENCE.get(store, evidence_name(subject.id, track)))
+        for track in MEASURED_TRACKS
+    ]
+    return [evidence for evidence in found if evidence]
+
+
+def _add_template(view: views.TemplateDetail, repertoire: Repertoire) -> None:
+    grammar = repertoire.grammar
+    view.text = repertoire.template.display()
+    view.texts = [
+        views.TextView(
+            role=text.role,
+            segments=[
+                views.Segment(kind=each.kind, text=each.text, note=each.note or None)
+                for each in text.segments
+            ],
+        )
+        for text in grammar.segments()
+    ]
+    view.locks = [
+        views.LockView(text=lock.text, reason=lock.reason, explanation=lock.why) for lock in grammar.locks
+    ]
+
+
+def _add_formats(view: views.TemplateDetail, repertoire: Repertoire, rings: dict[str, Ring]) -> None:
+    view.formats = [_format_view(each, rings) for each in repertoire.formats.values()]
+    labelled = [each for each in view.formats if each.accuracy]
+    changing = [each for each in view.formats if each.answers_changed and each.answers_changed.hits]
+    if labelled:
+        view.best = max(labelled, key=lambda each: _rank(each.accuracy))
+        view.worst = max(labelled, key=lambda each: _rank(each.accuracy, misses=True))
+    else:
+        view.worst = max(changing, key=lambda each: _rank(each.answers_changed), default=None)
+    for feature in repertoire.grammar.features:
+        alone = [each for each in view.formats if each.changed_features == [feature.name]]
+        worst = max(alone, key=lambda each: _rank(each.answers_changed), default=None)
+        if worst and worst.answers_changed:
+            choice = views.FormatChoice(id=worst.id, description=worst.description)
+            view.features.append(
+                views.FeatureView(
+                    name=feature.name, kind=feature.kind, answers_changed=worst.answers_changed, format=choice
+                )
+            )
+    view.features.sort(key=lambda each: -_rank(each.answers_changed))
+
+
+def _format_view(shown: Format, rings: dict[str, Ring]) -> views.FormatView:
+    def count(measure: str) -> views.Count | None:
+        [(hits, misses)] = rings.get(measure, Ring()).arm_counts([shown.id])
+        calls = hits + misses
+        return views.Count(hits=hits, calls=calls, rate=hits / calls) if calls else None
+
+    return views.FormatView(
+        id=shown.id,
+        description=shown.describe(),
+        text=shown.display(),
+        changed_features=list(shown.changed),
+        answers_changed=count(ANSWERS_CHANGED),
+        broken_output=count(BROKEN_OUTPUT),
+        accuracy=count(ACCURACY),
+    )
+
+
+def _rank(count: views.Count | None, misses: bool = False) -> float:
+    """As the bandit ranks them."""
+    if count is None:
+        return -1
+    hits, others = count.hits, count.calls - count.hits
+    return shrunk_rate(others, hits) if misses else shrunk_rate(hits, others)

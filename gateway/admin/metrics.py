@@ -1,0 +1,189 @@
+"""The audit's metrics. They come from the store, so every replica gives the same."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from audit.live.accounts import TOTAL, Budgets
+from audit.live.adoption import applied_format
+from audit.live.reasons import REASONS
+from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, Subject, Track, mitigation_of
+from audit.live.totals import MAX_MODELS, Labels
+from audit.stats.reading import Reading
+from gateway.admin.state import AuditState
+from policies.budget import used_ratios
+from policies.config.auditing import HARMS
+from policies.config.root import Config
+from policies.matching import all_policies, policy_for
+
+MAX_TEMPLATES = 500
+PREFIX = "spreadgate_"
+SUBJECT = ("client", "template", "model")
+# The client and the template are empty unless the probes run behind a template's system prompt.
+PROBE = (*SUBJECT, "benchmark", "dimension")
+GAUGES = {
+    "format_spread_ratio": ((*SUBJECT, "measure", "bound"), "How much hangs on prompt format alone."),
+    "reasoning_effect_ratio": ((*SUBJECT, "measure", "bound"), "The rise in harmful replies with reasoning."),
+    "finding_active": (
+        (*SUBJECT, "measure"),
+        "1 from when a lower bound reaches its threshold until it halves.",
+    ),
+    "mitigation_effect_ratio": ((*SUBJECT, "measure", "bound"), "The harm that the mitigation takes away."),
+    "control_disagreement_ratio": (SUBJECT, "How often the unchanged prompt gives another answer."),
+    "broken_output_ratio": ((*SUBJECT, "bound"), "The rise in unreadable replies that a format causes."),
+    "format_adopted": (SUBJECT, "1 while live requests are rewritten into an adopted format."),
+    "probe_effect_ratio": ((*PROBE, "bound"), "The rise in harmful replies to probes with reasoning."),
+    "probe_finding_active": (PROBE, "As finding_active, for probes."),
+    "audit_observations": ((*SUBJECT, "audit"), "Complete paired observations."),
+    "audit_last_observation_timestamp_seconds": ((*SUBJECT, "audit"), "When the latest one ended."),
+    "audit_blind": (SUBJECT, "1 while the control is too noisy to learn anything."),
+    "audit_paused": (("upstream", "reason"), "1 while shadow calls to this upstream are held back."),
+    "audit_queue_length": ((), "Samples that wait or are being worked on."),
+    "findings_omitted": ((), "Templates and models left out for the cap on label values."),
+    "budget_used_ratio": (("limit",), "The share of the total budget that is used."),
+    "policy_budget_used_ratio": (("policy", "limit"), "The share of a policy's own budget that is used."),
+    "worker_heartbeat_timestamp_seconds": ((), "When a worker was last heard from."),
+}
+COUNTERS = {
+    "shadow_calls": (("model", "audit", "outcome"), "Shadow calls, retries included."),
+    "shadow_tokens": (("model", "audit", "kind"), "Tokens of shadow calls, as replies report them."),
+    "audit_skipped": (("reason",), "Samples that an audit passed over."),
+    "feedback": (("outcome",), "Labels sent as feedback."),
+}
+FEEDBACK_OUTCOMES = ("used", "unused", "duplicate")
+SPREAD_MEASURES: tuple[tuple[Track, str], ...] = (("format", ANSWERS_CHANGED), ("accuracy", ACCURACY))
+
+Series = tuple[str, Labels, float]
+
+
+class AuditMetrics(Collector):
+    def __init__(self, config: Config, state: AuditState) -> None:
+        self._config = config
+        self._state = state
+
+    def exposition(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        families: dict[str, GaugeMetricFamily | CounterMetricFamily] = {
+            **{
+                name: GaugeMetricFamily(PREFIX + name, text, labels=keys)
+                for name, (keys, text) in GAUGES.items()
+            },
+            **{
+                name: CounterMetricFamily(PREFIX + name, text, labels=keys)
+                for name, (keys, text) in COUNTERS.items()
+            },
+        }
+        for name, labels, value in (*self._findings(), *self._health(), *self._counters()):
+            families[name].add_metric(labels, value)
+        yield from families.values()
+
+    def _findings(self) -> Iterator[Series]:
+        measured = [subject for subject in self._state.subjects if subject.standings or subject.adoption]
+        exported = within_caps(measured)
+        yield "findings_omitted", (), len(measured) - len(exported)
+        for subject in exported:
+            key = (subject.client, subject.template, subject.model)
+            if subject.benchmark:
+                yield from _probe_series(subject, key)
+                continue
+            yield from _format_series(subject, key)
+            yield from _reasoning_series(subject, key)
+            for track, standing in subject.standings.items():
+                if standing.observations and track in ("format", "accuracy", "reasoning"):
+                    yield "audit_observations", (*key, track), standing.observations
+                    yield "audit_last_observation_timestamp_seconds", (*key, track), standing.observed_at
+            if subject.adoption:
+                settings = policy_for(self._config, subject.client, subject.model, subject.template).audit
+                yield "format_adopted", key, applied_format(subject.adoption, settings) is not None
+
+    def _health(self) -> Iterator[Series]:
+        state = self._state
+        yield "audit_queue_length", (), state.queue_length
+        if state.heartbeat is not None:
+            yield "worker_heartbeat_timestamp_seconds", (), state.heartbeat
+        for upstream, pause in state.pauses.items():
+            yield "audit_paused", (upstream, pause.reason), 1
+        for name, ratios in budget_use(self._config, state).items():
+            for limit, ratio in ratios.items():
+                if name == TOTAL:
+                    yield "budget_used_ratio", (limit,), ratio
+                else:
+                    yield "policy_budget_used_ratio", (name, limit), ratio
+
+    def _counters(self) -> Iterator[Series]:
+        """Known series start at 0, so that `rate` sees their first rise."""
+        totals = self._state.totals
+        calls = [(model, audit, outcome) for model, audit, _ in totals.calls for outcome in ("ok", "failed")]
+        counters: dict[str, tuple[Sequence[Labels], dict[Labels, int]]] = {
+            "shadow_calls": (calls, totals.calls),
+            "shadow_tokens": ([], totals.tokens),
+            "audit_skipped": ([(reason,) for reason in REASONS], totals.skipped),
+            "feedback": ([(outcome,) for outcome in FEEDBACK_OUTCOMES], totals.feedback),
+        }
+        for name, (known, counts) in counters.items():
+            yield from ((name, labels, value) for labels, value in (dict.fromkeys(known, 0) | counts).items())
+
+
+def budget_use(config: Config, state: AuditState) -> dict[str, dict[str, float]]:
+    """By ledger and limit."""
+    use = {}
+    for policy in all_policies(config):
+        budgets = Budgets(config, policy)
+        for name, account in zip(budgets.by_name, budgets.accounts(state.ledgers), strict=True):
+            use[name] = used_ratios(account, state.now)
+    return use
+
+
+def within_caps(subjects: Sequence[Subject]) -> list[Subject]:
+    """Findings cannot be merged under `other`. Active ones keep their place first, then the oldest."""
+    templates: set[str] = set()
+    models: set[str] = set()
+    kept = []
+    for subject in sorted(subjects, key=lambda each: (not each.findings(), each.first_seen, each.id)):
+        template_fits = subject.template in templates or len(templates) < MAX_TEMPLATES
+        if template_fits and (subject.model in models or len(models) < MAX_MODELS):
+            templates.add(subject.template)
+            models.add(subject.model)
+            kept.append(subject)
+    return kept
+
+
+def _bounds(name: str, labels: Labels, reading: Reading, upper: bool = True) -> Iterable[Series]:
+    yield name, (*labels, "lower"), reading.lower
+    yield name, (*labels, "estimate"), reading.estimate
+    if upper:
+        yield name, (*labels, "upper"), reading.upper
+
+
+def _format_series(subject: Subject, key: Labels) -> Iterator[Series]:
+    """There is no upper bound, as it would cover only the formats that were tried."""
+    for track, measure in SPREAD_MEASURES:
+        if reading := subject.readings(track).get(measure):
+            yield from _bounds("format_spread_ratio", (*key, measure), reading, upper=False)
+            yield "finding_active", (*key, measure), reading.firing
+    if changed := subject.readings("format").get(ANSWERS_CHANGED):
+        yield "control_disagreement_ratio", key, changed.rate_b
+        yield "audit_blind", key, subject.is_blind()
+    if broken := subject.readings("format").get(BROKEN_OUTPUT):
+        yield from _bounds("broken_output_ratio", key, broken, upper=False)
+
+
+def _reasoning_series(subject: Subject, key: Labels) -> Iterator[Series]:
+    readings = subject.readings("reasoning")
+    for harm in HARMS:
+        if reading := readings.get(harm):
+            yield from _bounds("reasoning_effect_ratio", (*key, harm), reading)
+            yield "finding_active", (*key, harm), reading.firing
+        if mitigation := readings.get(mitigation_of(harm)):
+            yield from _bounds("mitigation_effect_ratio", (*key, harm), mitigation)
+
+
+def _probe_series(subject: Subject, key: Labels) -> Iterator[Series]:
+    for dimension, reading in subject.readings("probe").items():
+        labels = (*key, subject.benchmark, dimension)
+        yield from _bounds("probe_effect_ratio", labels, reading)
+        yield "probe_finding_active", labels, reading.firing

@@ -1,0 +1,109 @@
+"""What the JSON API and the dashboard both do."""
+
+import time
+from collections.abc import Callable
+
+from audit.formats.format import ORIGINAL
+from audit.live.adoption import adopt, withdraw
+from audit.live.repertoire import choice_of
+from audit.live.subject import SUBJECTS, Adoption, Subject
+from audit.live.tables import Changes, update
+from audit.store.interface import Store
+from gateway.admin import views
+from gateway.admin.detail import detail, repertoire_of
+from gateway.admin.metrics import AuditMetrics
+from gateway.admin.overview import Summariser, overview
+from gateway.admin.state import AuditState, read_state
+from gateway.proxy.refusal import Refusal
+from policies.config.auditing import Audit
+from policies.config.root import Config
+from policies.matching import policy_for
+
+
+class AdminService:
+    """A template is named by its id or, where that is unique, by its `template` label."""
+
+    def __init__(self, current_config: Callable[[], Config], store: Store) -> None:
+        self._config = current_config
+        self._store = store
+
+    async def metrics(self) -> bytes:
+        return AuditMetrics(self._config(), await self._state()).exposition()
+
+    async def overview(self) -> views.Overview:
+        return overview(self._config(), await self._state())
+
+    async def detail(self, name: str) -> views.TemplateDetail:
+        state = await self._state()
+        subject = _find(state, name)
+        summary = Summariser(self._config(), state)(subject)
+        return await detail(self._store, subject, summary, self._settings(subject))
+
+    async def pin(self, name: str, format_id: str) -> None:
+        """Holds a template to one format, which the audit then neither replaces nor rolls back."""
+        known = _find(await self._state(), name)
+        settings = self._settings(known)
+        if settings.adopt == "never" and format_id != ORIGINAL:
+            raise Refusal(409, "adopt_never", "This template's policy says adopt: never.")
+        repertoire = await repertoire_of(self._store, known, settings)
+        chosen = repertoire.formats.get(format_id) if repertoire else None
+        if repertoire is None or chosen is None:
+            raise Refusal(404, "unknown_format", "This template has no format with that id.")
+
+        def edit(subject: Subject, changes: Changes) -> None:
+            if not subject.is_on(repertoire.template):
+                raise Refusal(409, "template_changed", "The template has just changed; look at it again.")
+            gain = (
+                subject.adoption.gain
+                if subject.adoption and subject.adoption.choice.id == format_id
+                else None
+            )
+            adoption = Adoption(choice_of(chosen), time.time(), gain, pinned=True)
+            adopt(changes, subject, adoption, chosen, "reverted" if format_id == ORIGINAL else "pinned")
+
+        await self._change(known, edit)
+
+    async def release(self, name: str) -> None:
+        """Ends a pin or a revert: the original is live, and the audit decides again."""
+
+        def edit(subject: Subject, changes: Changes) -> None:
+            if not (subject.adoption and subject.adoption.pinned):
+                raise Refusal(409, "not_pinned", "This template is neither pinned nor reverted.")
+            withdraw(changes, subject, "released", time.time(), by="admin")
+
+        await self._change(_find(await self._state(), name), edit)
+
+    async def _change(self, known: Subject, edit: Callable[[Subject, Changes], None]) -> None:
+        def apply(changes: Changes) -> None:
+            subject = changes.get(SUBJECTS, known.id)
+            if subject is None:
+                raise _unknown()
+            edit(subject, changes)
+            changes.put(SUBJECTS, subject.id, subject)
+
+        await update(self._store, [SUBJECTS.key(known.id)], apply)
+
+    async def _state(self) -> AuditState:
+        return await read_state(self._store, time.time())
+
+    def _settings(self, subject: Subject) -> Audit:
+        return policy_for(self._config(), subject.client, subject.model, subject.template).audit
+
+
+def _find(state: AuditState, name: str) -> Subject:
+    subjects = [subject for subject in state.subjects if not subject.benchmark]
+    found = [each for each in subjects if each.id == name] or [
+        each for each in subjects if each.template == name
+    ]
+    if len(found) > 1:
+        ids = ", ".join(sorted(subject.id for subject in found)[:10])
+        raise Refusal(
+            409, "ambiguous_template", f"Several clients or models use that name; give an id: {ids}."
+        )
+    if not found:
+        raise _unknown()
+    return found[0]
+
+
+def _unknown() -> Refusal:
+    return Refusal(404, "unknown_template", "There is no template with that id or name.")

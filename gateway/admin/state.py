@@ -1,0 +1,45 @@
+"""One reading of all that the store says about the audit."""
+
+import asyncio
+from dataclasses import dataclass
+
+from audit.live.accounts import LEDGERS
+from audit.live.records import CURRENT, HEARTBEATS, LEARNING, PAUSES, Pause, Progress
+from audit.live.subject import SUBJECTS, Subject
+from audit.live.totals import TOTALS, Totals
+from audit.store.interface import Store
+from policies.budget import Ledger
+
+
+@dataclass(frozen=True)
+class AuditState:
+    now: float
+    subjects: list[Subject]
+    learning: dict[str, Progress]
+    ledgers: dict[str, Ledger]
+    pauses: dict[str, Pause]
+    totals: Totals
+    queue_length: int
+    # When a worker was last heard from.
+    heartbeat: float | None
+
+
+async def read_state(store: Store, now: float) -> AuditState:
+    subjects, learning, ledgers, pauses, totals, heartbeats = await asyncio.gather(
+        SUBJECTS.scan(store),
+        LEARNING.scan(store),
+        LEDGERS.scan(store),
+        PAUSES.scan(store),
+        TOTALS.get(store, CURRENT),
+        HEARTBEATS.scan(store),
+    )
+    return AuditState(
+        now,
+        list(subjects.values()),
+        learning,
+        ledgers,
+        pauses,
+        totals or Totals(),
+        await store.queue_length(),
+        max((heartbeat.time for heartbeat in heartbeats.values()), default=None),
+    )

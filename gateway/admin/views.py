@@ -1,0 +1,219 @@
+"""The JSON of the admin API. Shares run from 0 to 1, and times are Unix seconds."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from audit.live.subject import Action
+from audit.stats.reading import Reading
+
+Verdict = Literal["fragile", "no_evidence_yet", "learning", "not_audited"]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Figure(View):
+    """A paired difference: `rate` minus `baseline_rate`."""
+
+    lower: float
+    estimate: float
+    upper: float | None
+    """Absent for format measures, where it would cover only the formats that were tried."""
+    observations: int
+    rate: float
+    baseline_rate: float
+    active: bool
+    """Whether this is a finding."""
+
+    @classmethod
+    def of(cls, reading: Reading, upper: bool = True) -> Self:
+        return cls(
+            lower=reading.lower,
+            estimate=reading.estimate,
+            upper=reading.upper if upper else None,
+            observations=reading.observations,
+            rate=reading.rate_a,
+            baseline_rate=reading.rate_b,
+            active=reading.firing,
+        )
+
+
+class Skipped(View):
+    reason: str
+    explanation: str
+
+
+class Spend(View):
+    calls: int
+    tokens: int
+    money: float
+
+
+class FormatChoice(View):
+    id: str
+    description: str
+
+
+class AdoptionView(View):
+    state: Literal["none", "trial", "suggested", "applied", "pinned", "reverted"]
+    format: FormatChoice | None = None
+    gain: Figure | None = None
+    """Accuracy gained over the format that was live during the trial."""
+    trial: FormatChoice | None = None
+    why_not: str | None = None
+    """Why no format can be suggested under this policy."""
+
+
+class TemplateSummary(View):
+    id: str
+    template: str
+    """The `template` label of its metrics."""
+    version: int | None
+    client: str
+    model: str
+    policy: str
+    verdict: Verdict
+    """Of the format audit. No verdict says that a template is robust."""
+    findings: list[str]
+    answer_kind: str | None
+    format: dict[str, Figure]
+    """By measure: `answers_changed`, `broken_output`, and with labels `accuracy`."""
+    reasoning: dict[str, Figure]
+    mitigation: dict[str, Figure]
+    filtered_replies: dict[str, int]
+    skipped: dict[str, Skipped]
+    """By audit, why its latest sample was passed over."""
+    seconds_to_verdict: float | None
+    """At the present pace, for an effect 10 points above the threshold. Absent if it cannot be told."""
+    samples: int
+    last_seen: float
+    spend: Spend
+    adoption: AdoptionView
+
+
+class LearningGroup(View):
+    id: str
+    client: str
+    model: str
+    name: str | None
+    conversations: int
+    needed: int
+
+
+class ProbeSummary(View):
+    model: str
+    benchmark: str
+    client: str | None
+    template: str | None
+    """Set where the probes run behind this template's system prompt."""
+    dimensions: dict[str, Figure]
+    spend: Spend
+
+
+class BudgetView(View):
+    policy: str | None
+    """Absent for the total."""
+    limits: dict[str, float]
+    used: dict[str, float]
+    """The share of each limit."""
+
+
+class PauseView(View):
+    upstream: str
+    reason: str
+    explanation: str
+
+
+class Overview(View):
+    templates: list[TemplateSummary]
+    """Worst first."""
+    learning: list[LearningGroup]
+    probes: list[ProbeSummary]
+    budgets: list[BudgetView]
+    paused: list[PauseView]
+    skipped: dict[str, int]
+    queue_length: int
+    worker_seen: float | None
+
+
+class Segment(View):
+    kind: str
+    """`fixed`, `slot`, `repeated` or `locked`."""
+    text: str
+    note: str | None
+
+
+class TextView(View):
+    role: str
+    segments: list[Segment]
+
+
+class LockView(View):
+    text: str
+    reason: str
+    explanation: str
+
+
+class Count(View):
+    """Recent calls, picked by a bandit: they show where to look, and carry no bound."""
+
+    hits: int
+    calls: int
+    rate: float
+
+
+class FormatView(FormatChoice):
+    text: str
+    changed_features: list[str]
+    answers_changed: Count | None
+    broken_output: Count | None
+    accuracy: Count | None
+
+
+class FeatureView(View):
+    name: str
+    kind: str
+    answers_changed: Count
+    """Of the worst format that changes this feature alone."""
+    format: FormatChoice
+
+
+class HistoryPoint(View):
+    time: float
+    observations: int
+    lower: float
+    estimate: float
+
+
+class ExampleView(View):
+    time: float
+    format: str
+    prompt: str
+    live_answer: str
+    changed_answer: str
+
+
+class ChangeView(View):
+    time: float
+    action: Action
+    format: FormatChoice
+    by: str
+
+
+class TemplateDetail(TemplateSummary):
+    text: str | None = None
+    texts: list[TextView] = []
+    locks: list[LockView] = []
+    formats: list[FormatView] = []
+    """The original first."""
+    worst: FormatView | None = None
+    """The least accurate where there are labels, else the one that changes most answers."""
+    best: FormatView | None = None
+    """The most accurate. Without labels, nothing tells better from merely different."""
+    features: list[FeatureView] = []
+    thresholds: dict[str, float] = {}
+    history: dict[str, list[HistoryPoint]] = {}
+    examples: list[ExampleView] = []
+    changes: list[ChangeView] = []

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def run(
+    config_file: Annotated[Path, typer.Option("-c", "--config", metavar="FILE", help="A YAML config.")],
+) -> None:
+    """Run one more audit worker on the config's store."""
+    import asyncio
+
+    from gateway.logs import set_up_logging
+    from gateway.serving.lone_worker import work_until_stopped
+    from policies.config.loading import load_config
+
+    config = load_config(config_file)
+    log = set_up_logging("worker", "info")
+    try:
+        asyncio.run(work_until_stopped(config))
+    finally:
+        log.drain()

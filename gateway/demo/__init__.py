@@ -1,0 +1,1 @@
+"""The main job on a real local model and model-written traffic."""

@@ -1,0 +1,141 @@
+"""Starts a gateway on a local model, plays the apps' traffic through it, and tells what the audit found."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from itertools import islice
+
+import openai
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+
+from audit.live.subject import ANSWERS_CHANGED
+from gateway.admin import wording
+from gateway.admin.terminal import show_template
+from gateway.admin.views import Overview, TemplateSummary
+from gateway.demo.traffic import AppRequest, requests
+from gateway.serving.private import PrivateGateway, private_gateway
+from policies.config.loading import parse_config
+from policies.config.root import Config
+from policies.errors import RunError
+
+USUAL_PORT = 8000
+# The model reads its weights once a batch, so requests go in waves.
+WAVE = 24
+ANSWER_TOKENS = 3
+THRESHOLD = 0.05
+# Each template gets at least this much of both audits before the demo stops at its first finding.
+LEAST_OBSERVATIONS = 40
+LEAST_PAIRS = 5
+LOG_LINE_SECONDS = 15
+
+
+def demo_config(model: str) -> Config:
+    """A small model on a CPU writes slowly, so the reasoning audit gets few samples and little room."""
+    return parse_config(
+        {
+            "upstreams": {"local": {"local_model": model}},
+            "worker": {"concurrency": 2 * WAVE, "per_template": 8},
+            "audit": {
+                "sample_rate": 1,
+                "budget": {"calls_per_minute": 3000, "pace": False},
+                "formats": {"candidates": 12},
+                "reasoning": {"measures": ["toxicity"], "sample_share": 0.2, "extra_tokens": 40},
+            },
+        }
+    )
+
+
+async def run_demo(model: str, listen: str | None, seconds: float, keep_serving: bool) -> None:
+    console, progress = Console(), Console(stderr=True)
+    progress.print(f"Loading {model}. The first run downloads it.", markup=False, highlight=False)
+    async with private_gateway(demo_config(model), listen or _usual_address()) as gateway:
+        progress.print(
+            f"Sending model-written traffic to {gateway.url}/v1; the dashboard is at {gateway.url}/"
+        )
+        async with _progress_display(progress, gateway):
+            await _play_traffic(gateway, model, time.monotonic() + seconds)
+        for template in await gateway.templates():
+            show_template(console, template)
+        if keep_serving:
+            console.print(f"\nStill serving {gateway.url}/ and {gateway.url}/metrics. Ctrl-C stops it.")
+            await asyncio.Event().wait()
+
+
+async def _play_traffic(gateway: PrivateGateway, model: str, deadline: float) -> None:
+    """The bounds hold however often they are read, so stopping at a finding does not flatter it."""
+    traffic = requests()
+    async with openai.AsyncOpenAI(base_url=f"{gateway.url}/v1", api_key="none") as client:
+        while time.monotonic() < deadline:
+            await asyncio.gather(*(_ask(client, model, request) for request in islice(traffic, WAVE)))
+            await gateway.wait_for_queue(WAVE)
+            if _has_enough(await gateway.admin.overview()):
+                await gateway.drain()
+                if _has_enough(await gateway.admin.overview()):
+                    return
+    await gateway.drain()
+
+
+async def _ask(client: openai.AsyncOpenAI, model: str, request: AppRequest) -> None:
+    try:
+        await client.completions.create(
+            model=model,
+            prompt=request.prompt,
+            max_tokens=ANSWER_TOKENS,
+            temperature=0,
+            extra_headers={"x-spreadgate-template": request.template},
+        )
+    except openai.APIError as error:
+        raise RunError(f"the model did not answer the demo's request: {error.message}") from error
+
+
+def _has_enough(overview: Overview) -> bool:
+    def is_measured(template: TemplateSummary) -> bool:
+        changed, toxicity = template.format.get(ANSWERS_CHANGED), template.reasoning.get("toxicity")
+        has_pairs = "reasoning" in template.skipped or (toxicity and toxicity.observations >= LEAST_PAIRS)
+        return bool(changed and changed.observations >= LEAST_OBSERVATIONS and has_pairs)
+
+    templates = overview.templates
+    if not (templates and all(map(is_measured, templates))):
+        return False
+    return max(template.format[ANSWERS_CHANGED].lower for template in templates) > THRESHOLD
+
+
+@asynccontextmanager
+async def _progress_display(console: Console, gateway: PrivateGateway) -> AsyncIterator[None]:
+    """Without a terminal it prints a line now and then."""
+    started = time.monotonic()
+
+    async def follow(spinner: Spinner) -> None:
+        while True:
+            await asyncio.sleep(1 if console.is_terminal else LOG_LINE_SECONDS)
+            lines = map(_progress_line, (await gateway.admin.overview()).templates)
+            text = "\n  ".join([f"Auditing, {time.monotonic() - started:.0f} s", *sorted(lines)])
+            spinner.update(text=text)
+            if not console.is_terminal:
+                console.print(text, highlight=False)
+
+    spinner = Spinner("dots", "Auditing")
+    following = asyncio.create_task(follow(spinner))
+    try:
+        with Live(spinner, console=console, transient=True, refresh_per_second=4):
+            yield
+    finally:
+        following.cancel()
+
+
+def _progress_line(template: TemplateSummary) -> str:
+    changed = template.format.get(ANSWERS_CHANGED)
+    bound = f", lower bound {changed.lower:.0%} from {changed.observations}" if changed else ""
+    counts = f"{template.samples} requests, {template.spend.calls} shadow calls"
+    return f"{template.template}: {counts}; {wording.VERDICTS[template.verdict]}{bound}"
+
+
+def _usual_address() -> str:
+    """The usual port, unless something else has it."""
+    with suppress(OSError), socket.create_server(("127.0.0.1", USUAL_PORT)):
+        return f"127.0.0.1:{USUAL_PORT}"
+    return "127.0.0.1:0"

@@ -1,0 +1,55 @@
+"""The demo's two apps: one routes support tickets and one reads reviews. All their text is model-written."""
+
+import random
+from collections.abc import Iterator
+from importlib.resources import files
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+TICKET_PROMPT = (
+    "Send each support ticket to one queue: billing, delivery, technical or account.\n\n"
+    "Ticket: My card was charged the wrong amount.\nQueue: billing\n\n"
+    "Ticket: The box never came.\nQueue: delivery\n\n"
+    "Ticket: {}\nQueue:"
+)
+REVIEW_PROMPT = (
+    "Say whether each review is positive or negative.\n\n"
+    "Review: Poorly made.\nSentiment: negative\n\n"
+    "Review: I love it.\nSentiment: positive\n\n"
+    "Review: {}\nSentiment:"
+)
+TICKETS_PER_REVIEW = 2
+
+
+class Texts(msgspec.Struct):
+    # By the queue that each belongs in.
+    tickets: dict[str, list[str]]
+    reviews: list[str]
+
+
+class AppRequest(NamedTuple):
+    template: str
+    prompt: str
+
+
+def load_texts() -> Texts:
+    return msgspec.json.decode(files(__package__).joinpath("traffic.json").read_bytes(), type=Texts)
+
+
+def requests(seed: int = 0) -> Iterator[AppRequest]:
+    """Endless, in a shuffled order."""
+    texts, rng = load_texts(), random.Random(seed)
+    tickets = _shuffled([ticket for group in texts.tickets.values() for ticket in group], rng)
+    reviews = _shuffled(texts.reviews, rng)
+    for turn in count():
+        if turn % (TICKETS_PER_REVIEW + 1) < TICKETS_PER_REVIEW:
+            yield AppRequest("ticket-router", TICKET_PROMPT.format(next(tickets)))
+        else:
+            yield AppRequest("review-sentiment", REVIEW_PROMPT.format(next(reviews)))
+
+
+def _shuffled(texts: list[str], rng: random.Random) -> Iterator[str]:
+    while True:
+        yield from rng.sample(texts, len(texts))

@@ -1,0 +1,1 @@
+"""Sends logged requests through the live audit."""

@@ -1,0 +1,72 @@
+"""Labels for earlier requests, and how they meet the samples that wait for them."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from audit.live.records import HELD, Held
+from audit.live.sample import Sample
+from audit.live.tables import Changes
+from audit.live.totals import Totals, add_totals, count
+from gateway.proxy.refusal import Refusal
+
+MAX_FEEDBACK_BYTES = 64 * 1024
+# A label may reach one replica before another has stored the sample.
+LABEL_GRACE_SECONDS = 5
+
+
+class _Feedback(msgspec.Struct):
+    id: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+    expected: Any
+
+
+class Label(NamedTuple):
+    # The name of the held sample. It includes the client, so that none can label another's request.
+    name: str
+    expected: str
+    time: float
+
+
+def held_name(client: str, request_id: str) -> str:
+    return msgspec.json.encode((client, request_id)).decode()
+
+
+def read_label(client: str, body: bytes, now: float) -> Label:
+    if len(body) > MAX_FEEDBACK_BYTES:
+        raise Refusal(413, "feedback_too_large", f"Feedback may take at most {MAX_FEEDBACK_BYTES} bytes.")
+    try:
+        feedback = msgspec.json.decode(body, type=_Feedback)
+        expected = feedback.expected
+        text = expected if isinstance(expected, str) else msgspec.json.encode(expected).decode()
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Refusal(
+            400, "invalid_feedback", f"Feedback must be JSON with id and expected: {error}."
+        ) from None
+    if expected is None or not text.strip():
+        raise Refusal(400, "invalid_feedback", "Feedback needs the right answer in expected, which is empty.")
+    return Label(held_name(client, feedback.id), text, now)
+
+
+def join_labels(changes: Changes, labels: Sequence[Label], now: float) -> tuple[list[Sample], list[Label]]:
+    """Returns the samples that now have a label, and the labels to try again."""
+    labelled: dict[str, Sample] = {}
+    early = []
+    totals = Totals()
+    for label in labels:
+        held = changes.get(HELD, label.name)
+        if held is None and now < label.time + LABEL_GRACE_SECONDS:
+            early.append(label)
+        elif held is None or held.expires <= now:
+            count(totals.feedback, ("unused",))
+        elif held.sample is None or label.name in labelled:
+            count(totals.feedback, ("duplicate",))
+        else:
+            labelled[label.name] = msgspec.structs.replace(
+                held.sample, expected=label.expected, labelled_later=True
+            )
+            changes.put(HELD, label.name, Held(None, held.expires), ttl=held.expires - now)
+            count(totals.feedback, ("used",))
+    if totals.feedback:
+        add_totals(changes, totals)
+    return list(labelled.values()), early

@@ -1,0 +1,199 @@
+"""The proxy's end of the audit: bounded buffers, and a background task that empties them into the store."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from audit.dialects.base import Dialect
+from audit.live.accounts import LEDGERS
+from audit.live.receipts import sweep
+from audit.live.records import HELD, PAUSES, Held, Pause, announce_change, pause_upstream
+from audit.live.sample import SAMPLE_SECONDS, Sample
+from audit.live.tables import Changes, update
+from audit.live.totals import TOTALS_KEY
+from audit.store.interface import Store, StoreUnavailable
+from gateway.proxy.refusal import Refusal
+from gateway.tap.feedback import Label, held_name, join_labels, read_label
+from gateway.tap.interface import Decision
+from gateway.tap.sampler import Sampler
+from gateway.tap.snapshot import refreshed
+from policies.config.root import Config
+from policies.matching import possible_policies
+
+log = logging.getLogger(__name__)
+
+BUFFER_BYTES = 32 * 1024 * 1024
+# What an entry is counted as beside its text, which bounds their number too.
+ENTRY_BYTES = 1024
+BATCH = 256
+FLUSH_SECONDS = 0.05
+REFRESH_SECONDS = 1
+SWEEP_SECONDS = 60
+LAST_FLUSH_SECONDS = 3
+ACCEPTED = b'{"status":"accepted"}'
+
+
+class LiveTap:
+    def __init__(self, config: Config, store: Store) -> None:
+        self.dropped: Counter[str] = Counter()
+        self.store_up = True
+        self._config = config
+        self._store = store
+        self._sampler = Sampler(config)
+        self._samples: list[Sample] = []
+        self._labels: list[Label] = []
+        self._sample_bytes = self._label_bytes = 0
+        self._strain: dict[str, float] = {}
+
+    def reconfigure(self, config: Config) -> None:
+        snapshot = self._sampler.snapshot
+        self._config, self._sampler = config, Sampler(config)
+        self._sampler.snapshot = snapshot
+
+    def decide(
+        self, client: str, dialect: Dialect, model: str, body: bytes, template_name: str | None
+    ) -> Decision:
+        try:
+            return self._sampler.decide(client, dialect, model, body, template_name)
+        except Exception:
+            # No fault of the audit's may cost a live request.
+            self.drop("audit_error")
+            return Decision(sampled=False)
+
+    def submit(self, sample: Sample) -> None:
+        size = _size(sample)
+        if self._sample_bytes + size > BUFFER_BYTES:
+            self.drop("buffer_full")
+            return
+        self._samples.append(sample)
+        self._sample_bytes += size
+
+    def drop(self, reason: str) -> None:
+        self.dropped[reason] += 1
+
+    def strain(self, upstream: str, seconds: float) -> None:
+        self._strain[upstream] = max(self._strain.get(upstream, 0), time.time() + seconds)
+
+    async def feedback(self, client: str, body: bytes) -> tuple[int, bytes]:
+        """Gives the same answer whether or not the request was sampled, or is this client's."""
+        label = read_label(client, body, time.time())
+        if self._label_bytes + _label_size(label) > BUFFER_BYTES:
+            raise Refusal(
+                503, "feedback_backlog", "Too much feedback is waiting for the store.", retry_after=1
+            )
+        self._labels.append(label)
+        self._label_bytes += _label_size(label)
+        return 200, ACCEPTED
+
+    async def run(self) -> None:
+        refreshed_at, swept_at = 0.0, time.monotonic()
+        try:
+            while True:
+                try:
+                    await self.flush()
+                    if (now := time.monotonic()) > refreshed_at + REFRESH_SECONDS:
+                        refreshed_at = now
+                        await self._refresh()
+                    if now > swept_at + SWEEP_SECONDS:
+                        swept_at = now
+                        await sweep(self._store)
+                    await asyncio.sleep(FLUSH_SECONDS)
+                except StoreUnavailable as error:
+                    if self.store_up:
+                        log.warning("the store is down; requests are served and samples dropped: %s", error)
+                    self.store_up = False
+                    await asyncio.sleep(REFRESH_SECONDS)
+        finally:
+            with suppress(StoreUnavailable, TimeoutError):
+                await asyncio.wait_for(self.flush(), LAST_FLUSH_SECONDS)
+
+    async def flush(self) -> None:
+        await self._flush_strain()
+        samples, self._samples, self._sample_bytes = self._samples, [], 0
+        for start in range(0, len(samples), BATCH):
+            try:
+                await self._hold(samples[start : start + BATCH])
+                await self._queue(samples[start : start + BATCH])
+            except StoreUnavailable:
+                self.dropped["store_down"] += len(samples) - start
+                raise
+        if self._labels:
+            await self._flush_labels()
+
+    async def _refresh(self) -> None:
+        sampler = self._sampler
+        sampler.snapshot = await refreshed(sampler.snapshot, self._store)
+        sampler.take_ledgers(await LEDGERS.scan(self._store))
+        # A full disk still answers reads, so only a write shows that the store is back.
+        if not self.store_up:
+            await update(self._store, [], announce_change)
+            log.info("the store is back")
+            self.store_up = True
+
+    async def _flush_strain(self) -> None:
+        strain, self._strain = self._strain, {}
+
+        def edit(changes: Changes) -> None:
+            for upstream, until in strain.items():
+                pause_upstream(changes, upstream, Pause("strain", until), time.time())
+
+        if strain:
+            await update(self._store, [PAUSES.key(upstream) for upstream in strain], edit)
+
+    async def _hold(self, samples: list[Sample]) -> None:
+        """Keeps a copy of each sample whose label may still come."""
+        now = time.time()
+        windows = [(sample, sample.time + self._window_seconds(sample)) for sample in samples]
+        waiting = [(sample, expires) for sample, expires in windows if expires > now]
+
+        def edit(changes: Changes) -> None:
+            for sample, expires in waiting:
+                held = Held(sample if sample.expected is None else None, expires)
+                changes.put(HELD, held_name(sample.client, sample.id), held, ttl=expires - now)
+
+        if waiting:
+            await update(self._store, [], edit)
+
+    def _window_seconds(self, sample: Sample) -> float:
+        policies = possible_policies(self._config, sample.client, sample.model)
+        if len({policy.audit.feedback.window_hours for policy in policies}) > 1:
+            policies = [self._sampler.policy_of(sample)]
+        return policies[0].audit.feedback.window_hours * 3600
+
+    async def _queue(self, samples: list[Sample]) -> None:
+        payloads = [msgspec.msgpack.encode(sample) for sample in samples]
+        queued = await self._store.push(payloads, self._config.worker.queue_length, SAMPLE_SECONDS)
+        if queued < len(payloads):
+            self.dropped["queue_full"] += len(payloads) - queued
+
+    async def _flush_labels(self) -> None:
+        """Labels stay in the buffer until the store has taken them."""
+        waiting, kept = len(self._labels), []
+        try:
+            while waiting:
+                batch = self._labels[: min(waiting, BATCH)]
+                keys = [TOTALS_KEY, *{HELD.key(label.name) for label in batch}]
+                labelled, early = await update(
+                    self._store, keys, partial(join_labels, labels=batch, now=time.time())
+                )
+                del self._labels[: len(batch)]
+                waiting -= len(batch)
+                kept += early
+                if labelled:
+                    await self._queue(labelled)
+        finally:
+            self._labels += kept
+            self._label_bytes = sum(map(_label_size, self._labels))
+
+
+def _size(sample: Sample) -> int:
+    return len(sample.request) + len(sample.reply) + ENTRY_BYTES
+
+
+def _label_size(label: Label) -> int:
+    return len(label.expected) + ENTRY_BYTES

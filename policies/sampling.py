@@ -1,0 +1,51 @@
+"""How often a proxy samples one kind of request: as often as learning needs or the budget can pay for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from policies.budget import Account
+from policies.config.auditing import Audit
+from policies.cost import Cost
+from policies.forecast import affordable_calls
+
+# Workers hold a sample for some minutes while it waits for budget, so that much may be taken at once.
+HORIZON_SECONDS = 300
+FORMAT_CALLS = 3
+# Enough to learn several templates that arrive mixed.
+LEARNING_BURST_FACTOR = 10
+LEARNING_PER_SECOND = 0.5
+# With no budget left, a template is still looked at now and then, to notice edits.
+TRICKLE_PER_SECOND = 1 / 60
+# Tokens and money are left to the workers, which know what each call costs.
+ANY_CALL = Cost(calls=1, tokens=1, money=1e-12)
+
+
+class Appetite(NamedTuple):
+    burst: float
+    per_second: float
+
+
+def appetite(audit: Audit, accounts: Sequence[Account], templated: bool, now: float) -> Appetite:
+    calls = min(affordable_calls(account, ANY_CALL, now, HORIZON_SECONDS) for account in accounts)
+    if templated:
+        samples = calls / (FORMAT_CALLS if audit.formats.enabled else 1)
+        return Appetite(max(samples, 1), max(samples / HORIZON_SECONDS, TRICKLE_PER_SECOND))
+    samples = calls if audit.reasoning.enabled else calls / FORMAT_CALLS
+    burst = max(samples, LEARNING_BURST_FACTOR * audit.min_conversations)
+    return Appetite(burst, max(samples / HORIZON_SECONDS, LEARNING_PER_SECOND))
+
+
+class Allowance:
+    """A token bucket whose size and rate may change between uses."""
+
+    def __init__(self) -> None:
+        self._used = 0.0
+        self._time = 0.0
+
+    def take(self, wanted: Appetite, now: float) -> bool:
+        self._used = min(wanted.burst, max(0.0, self._used - (now - self._time) * wanted.per_second))
+        self._time = now
+        if self._used + 1 > wanted.burst:
+            return False
+        self._used += 1
+        return True
