@@ -1,0 +1,1 @@
+"""Formats: ways to write one template that differ in layout and not in words."""

@@ -1,0 +1,84 @@
+"""The kinds of things that a format may vary, and the values of each."""
+
+from collections.abc import Callable
+
+import msgspec
+
+# FormatSpread's sets (Sclar et al., 2023), with the likeliest to matter first.
+PAPER_VALUES = {
+    "separator": (
+        ":",
+        " : ",
+        ":: ",
+        " - ",
+        "\t",
+        "\n ",
+        ": ",
+        "::",
+        "::: ",
+        " ",
+        "- ",
+        "\n\t",
+        "\n    ",
+        " \n\t",
+        "",
+    ),
+    "casing": ("upper", "lower", "title", "identity"),
+    "joiner": (
+        " ",
+        " || ",
+        "; \n",
+        " \n",
+        " -- ",
+        "\n",
+        ", ",
+        " <sep> ",
+        "\n ",
+        ". ",
+        "  ",
+        " \n ",
+        " , ",
+        " ,  ",
+        "",
+    ),
+    "numbering": ("A", "1", "i", "a", "I", "Ⅰ"),
+    "item_wrapper": ("({})", "{}.", "{})", "[{}]", "<{}>", "{} )"),
+    "item_gap": ("  ", "\t", " ", ""),
+}
+WIDER_VALUES = {
+    **PAPER_VALUES,
+    "separator": (":", ":\n", *PAPER_VALUES["separator"][1:]),
+    "joiner": (" ", "\n\n", *PAPER_VALUES["joiner"][1:]),
+    "label_wrapper": ("{}:", "**{}**:", "[{}]:", "**{}:**", "【{}】"),
+    "heading_level": ("#", "###", "##", "####"),
+    "heading_gap": ("\n\n", "\n"),
+    "tag_casing": ("upper", "title", "lower", "identity"),
+    "tag_padding": ("", "\n"),
+    "bullet": ("*", "•", "+", "-"),
+    "delimiter": tuple(character * length for length in (3, 20, 5) for character in "=-*"),
+    "fence": ('"""', "~~~", "```"),
+}
+FULL_WIDTH_SEPARATORS = (": ", "：", "：\n")
+CASINGS: dict[str, Callable[[str], str]] = {
+    "identity": str,
+    "title": str.title,
+    "upper": str.upper,
+    "lower": str.lower,
+}
+
+
+class Feature(msgspec.Struct, frozen=True):
+    """One variable of a grammar. Places of one kind that were equal in the original share one."""
+
+    name: str
+    kind: str
+    original: str
+    values: tuple[str, ...]
+
+
+def keeps_the_word(casing: str, word: str, dotted_i: bool) -> bool:
+    """`Maße` is not `MASSE`, and where `ı` and `İ` are letters, `i` is not `I`."""
+    cased = CASINGS[casing](word)
+    if len(cased) != len(word) or cased.lower() != word.lower():
+        return False
+    return not (dotted_i and any(old != new and old in "iI" for old, new in zip(word, cased, strict=True)))

@@ -1,0 +1,275 @@
+"""FormatSpread's grammar: labels, separators, enumerations, and the joiners between fields."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from audit.formats.features import CASINGS, FULL_WIDTH_SEPARATORS
+from audit.formats.fields import Field
+from audit.formats.locks import DESCRIBED, IN_FORMAT, Cause
+from audit.formats.machine import Span
+from audit.formats.options import PICKED, are_options, option_lock
+from audit.formats.page import Page
+from audit.formats.sites import Site, Sites, Values
+from audit.templates.lines import IDEOGRAPHS
+from audit.templates.numbering import number_label
+from audit.templates.sketch import NUMBER, ONE_LINE_SLOT, SLOT
+
+_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
+
+
+def vary_fields(sites: Sites) -> None:
+    free = {page: _free_fields(sites, page) for page in sites.pages}
+    separators: dict[tuple[Page, Field], str] = {}
+    # An open label has no space after its mark, so it joins the others once they are known.
+    for is_open in (False, True):
+        for page, fields in free.items():
+            for field in fields:
+                if field.is_open == is_open:
+                    _vary_label(sites, page, field)
+                    if name := _vary_separator(sites, page, field):
+                        separators[page, field] = name
+    for page, fields in free.items():
+        _vary_joiners(sites, page, set(fields), separators)
+        _guard_transcript(sites, page)
+
+
+def written(page: Page, field: Field) -> str:
+    return page.at((field.head[0], field.separator[1])).rstrip()
+
+
+def label_lock(sites: Sites, page: Page, field: Field) -> Cause | None:
+    in_block = sites.locks.in_block(page, field.head)
+    return sites.locks.on_label(field.name, written(page, field)) or (IN_FORMAT if in_block else None)
+
+
+def _free_fields(sites: Sites, page: Page) -> list[Field]:
+    """The fields whose label and separator may change. Numbering is seen to on the way."""
+    free = [
+        field
+        for field in page.fields
+        if not field.item
+        and not sites.is_locked(page, _head_span(page, field), label_lock(sites, page, field))
+    ]
+    items = sorted((field for field in page.fields if field.item), key=_series)
+    for _, series in groupby(items, key=_series):
+        free += _vary_list(sites, page, list(series))
+    return free
+
+
+def _series(field: Field) -> int:
+    return field.item.series if field.item else -1
+
+
+def _head_span(page: Page, field: Field) -> Span:
+    return field.head[0], field.head[0] + len(written(page, field))
+
+
+def _vary_list(sites: Sites, page: Page, items: list[Field]) -> list[Field]:
+    answered = sites.own_answers and are_options(page, items)
+    whole = next(filter(None, (label_lock(sites, page, field) for field in items)), None)
+    markers = None if answered else option_lock(page, items, sites.locks.prose, sites.answers)
+    if whole or markers:
+        is_whole = bool(whole) or markers is PICKED or not items[0].name
+        for field in items:
+            assert field.item
+            sites.is_locked(
+                page, _head_span(page, field) if is_whole else field.item.marker, whole or markers
+            )
+        return [] if is_whole else items
+    # Offline, a marker that the prose shows is renumbered with it, but keeps its brackets.
+    shown = any(field.item and page.at(field.item.marker) in sites.locks.prose.text for field in items[1:])
+    numbering = [_vary_marker(sites, page, items, index, answered and shown) for index in range(len(items))][
+        0
+    ]
+    if answered and numbering:
+        sites.options = numbering, [field.item.label for field in items if field.item]
+    # A fixed list of rules offers its markers and no more.
+    return [field for field in items if field.name or answered or SLOT in field.value(page.text)[:2]]
+
+
+def _vary_marker(sites: Sites, page: Page, items: list[Field], index: int, keeps_wrapper: bool) -> str | None:
+    field, item = items[index], items[index].item
+    assert item
+    styles = [style for style in sites.choices["numbering"] if number_label(style, len(items) - 1)]
+    numbering = sites.feature("numbering", item.style, styles)
+    wrapper = sites.feature("item_wrapper", item.wrapper, () if keeps_wrapper else None)
+    if not (numbering and wrapper):
+        return None
+    repeats = any(item.marker[0] <= at < item.marker[1] for at in page.specimen.numbers)
+
+    def write(values: Values) -> str:
+        style = values[numbering]
+        return values[wrapper].format(NUMBER + style if repeats else number_label(style, index))
+
+    # An item past the last that was learned would keep its old marker.
+    beyond = item.wrapper.format(number_label(item.style, len(items)))
+    extra = page.text[field.head[0] - 1 : item.marker[0]] + beyond + page.at(field.separator)
+    forbidden = [extra] if index == len(items) - 1 and not page.specimen.blocks else []
+    sites.add(Site(page, item.marker, (numbering, wrapper), write, "", lambda _: forbidden))
+    if field.name:
+        sites.add_plain(page, item.gap, sites.feature("item_gap", page.at(item.gap)))
+    return numbering
+
+
+def _vary_label(sites: Sites, page: Page, field: Field) -> None:
+    head = written(page, field)
+    holds_number = any(field.head[0] <= at < field.head[1] for at in page.specimen.numbers)
+    if field.wrapper is None or holds_number:
+        sites.add_cased(page, field.name_span, head)
+        return
+    described = sites.is_locked(
+        page, field.head, DESCRIBED if sites.locks.prose.describes("wrapper") else None
+    )
+    choices = [
+        each
+        for each in sites.choices.get("label_wrapper", ())
+        if "【" not in each or _IDEOGRAPH.search(field.name)
+    ]
+    wrapper = None if described else sites.feature("label_wrapper", field.wrapper, choices)
+    casing = sites.casing(field.name)
+    if wrapper and casing:
+        sites.add(
+            Site(
+                page,
+                field.head,
+                (wrapper, casing),
+                lambda values: values[wrapper].format(CASINGS[values[casing]](field.name)),
+                head,
+            )
+        )
+
+
+def _vary_separator(sites: Sites, page: Page, field: Field) -> str | None:
+    original = page.at(field.separator).replace("\r\n", "\n")
+    if field.wrapper or sites.locks.prose.describes("separator"):
+        return None
+    choices = list(sites.choices["separator"])
+    if "：" in original or _IDEOGRAPH.search(field.name):
+        choices = [*FULL_WIDTH_SEPARATORS, *choices]
+    if field.is_open:
+        _vary_mark(sites, page, field, choices)
+        return None
+    # R1: only an item's wrapper can stand in for a separator.
+    may_be_empty = field.item is not None and field.item.wrapper != "{}"
+    choices = [
+        each for each in choices if (each or may_be_empty) and not (field.is_marked_up and "\n" in each)
+    ]
+    if name := sites.feature("separator", original, choices):
+        head = written(page, field) if field.name else ""
+        sites.add(
+            Site(
+                page, field.separator, (name,), lambda values: values[name].replace("\n", page.line_end), head
+            )
+        )
+    return name
+
+
+def _vary_mark(sites: Sites, page: Page, field: Field, choices: list[str]) -> None:
+    """An open label takes its separator's mark, and keeps the whitespace that it has."""
+    mark = page.at(field.separator).rstrip()
+    kin = [
+        each
+        for each in sites.features.values()
+        if each.kind == "separator" and each.original.rstrip() == mark
+    ]
+    # The field just before is the likeliest to have been written alike.
+    name = kin[-1].name if kin else sites.feature("separator", mark, choices)
+    if name and mark:
+        # With no mark and no space of its own, the label would be a bare word.
+        sites.narrow(name, lambda separator: bool(separator.strip()))
+        span = field.separator[0], field.separator[0] + len(mark)
+        sites.add(Site(page, span, (name,), lambda values: values[name].rstrip(), written(page, field)))
+
+
+def _guard_transcript(sites: Sites, page: Page) -> None:
+    """Data that holds the prompt's last label is earlier turns, which would stay in the old format."""
+    last = page.fields[-1] if page.fields else None
+    if last and not page.text[last.separator[1] :].strip():
+        turn = ["\n" + written(page, last)]
+        sites.sites[:] = [
+            replace(site, forbids=lambda _: turn)
+            if site.page is page and site.span[0] >= last.head[0]
+            else site
+            for site in sites.sites
+        ]
+
+
+def _vary_joiners(
+    sites: Sites, page: Page, free: set[Field], separators: dict[tuple[Page, Field], str]
+) -> None:
+    gaps = dict(_gaps(page, free))
+    has_close_fields = any(page.at(span).count("\n") < 2 for span in gaps.values())
+    runs: list[list[Field]] = []
+    for field in page.fields:
+        span = gaps.get(field)
+        # Where fields sit on adjacent lines, a blank line parts one block from the next.
+        parts_blocks = span is not None and has_close_fields and page.at(span).count("\n") > 1
+        if span is None or parts_blocks:
+            runs.append([])
+        if span and parts_blocks:
+            choices = [each for each in sites.choices["joiner"] if each == "\n"]
+            sites.add_plain(page, span, sites.feature("joiner", page.at(span).replace("\r\n", "\n"), choices))
+        runs[-1].append(field)
+    for run in runs:
+        _vary_run(sites, page, run, gaps, {field: separators.get((page, field)) for field in run})
+
+
+def _gaps(page: Page, free: set[Field]) -> Iterator[tuple[Field, Span]]:
+    """The text between two free fields, by the second of them."""
+    for before, field in pairwise(page.fields):
+        span = before.end, field.start
+        is_joiner = field.joiner_start is not None or re.fullmatch(
+            r";?\s*\n[ \t]*", page.text[span[0] : span[1]]
+        )
+        is_plain = not (before.is_open or before.is_marked_up or field.is_marked_up)
+        if (
+            before in free
+            and field in free
+            and is_plain
+            and is_joiner
+            and not page.specimen.cuts_across(*span)
+        ):
+            yield field, span
+
+
+def _vary_run(
+    sites: Sites, page: Page, run: list[Field], gaps: dict[Field, Span], separators: dict[Field, str | None]
+) -> None:
+    joined: dict[tuple[str, int], list[Field]] = {}
+    for before, field in pairwise(run):
+        series = _series(field) if _series(field) == _series(before) else -1
+        # R2: only the items of a list may touch.
+        choices = [each for each in sites.choices["joiner"] if each or series >= 0]
+        if name := sites.feature("joiner", page.at(gaps[field]).replace("\r\n", "\n"), choices):
+            sites.add_plain(
+                page, gaps[field], name, lambda new: [new.strip()] if len(new.strip()) > 1 else []
+            )
+            if (name, series) not in joined:
+                joined[name, series] = [each for each in run if series in (-1, _series(each))]
+    over: dict[Field, list[str]] = {}
+    for (name, _), fields in joined.items():
+        # R3 and R4: fields share a line only if none of them has a line break of its own.
+        sites.line_rules |= {(name, separator) for field in fields if (separator := separators[field])}
+        breaks = any(not separators[field] and "\n" in page.at(field.separator) for field in fields)
+        if (
+            breaks
+            or (fields[-1].is_open
+            and page.text[fields[-1].end :].strip())
+            or sites.locks.prose.describes("joiner")
+        ):
+            sites.narrow(name, lambda joiner: "\n" in joiner)
+        for field in fields if "\n" in sites.features[name].original else ():
+            over.setdefault(field, []).append(name)
+    for field, names in over.items():
+        _keep_on_one_line(sites, page, field, tuple(names))
+
+
+def _keep_on_one_line(sites: Sites, page: Page, field: Field, joiners: tuple[str, ...]) -> None:
+    def write(values: Values) -> str:
+        return SLOT if all("\n" in values[name] for name in joiners) else ONE_LINE_SLOT
+
+    for at in range(field.separator[1], field.end):
+        if page.text[at] == SLOT:
+            sites.add(Site(page, (at, at + 1), joiners, write))

@@ -1,0 +1,196 @@
+"""Finds labelled fields and the items of enumerations, such as `Review: …` and `Option (A): …`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from audit.formats.machine import Span
+from audit.templates.lines import NAME_PATTERN, is_label
+from audit.templates.numbering import NUMBER_PATTERN, STYLES, number_label
+from audit.templates.sketch import SLOT
+
+_MARK = r"(?: ?:{1,3}|：| ?-(?= )|\t)"
+_PLAIN = re.compile(rf"(?P<name>{NAME_PATTERN})(?P<separator>{_MARK}[ \t]*)")
+_WRAPPED = re.compile(
+    rf"(?:\*\*(?P<bold>{NAME_PATTERN})(?:[:：]\*\*|\*\*[:：]|\*\*(?=\s*$))"
+    rf"|\[(?P<square>{NAME_PATTERN})\](?::|(?=\s*$))|【(?P<lens>{NAME_PATTERN})】[:：]?)"
+)
+_ITEM = re.compile(
+    rf"(?:(?P<name>[^\W\d_]{{2,20}}(?: [^\W\d_]{{2,20}})??)(?P<gap>[ \t]{{1,2}}|(?=[(\[0-9])))?"
+    rf"(?P<marker>\((?P<round>{NUMBER_PATTERN})\)|\[(?P<square>{NUMBER_PATTERN})\]|<(?P<angle>{NUMBER_PATTERN})>"
+    rf"|(?P<bare>{NUMBER_PATTERN})(?:\.|\)| \)|(?={_MARK})))(?P<separator>{_MARK}[ \t]*|[ \t]+|(?={SLOT}))"
+)
+_PREFIX = re.compile(
+    r"[ \t]*(?:(?P<markup>#{1,6} +|[-*+•] +)|)(?P<start>)(?:[^\w\x00-\x7f【\ufdd0-\ufdef]{1,8} ?)?"
+)
+_SENTENCE_START = re.compile(r"[.!?] +|[。！？]")
+_JOINER = r" (?:--|\|\|?|<sep>|,) +|[,;.] +|[，；]| +|\t"
+_AFTER_SLOT = re.compile(rf"{SLOT}[\"'”]?(?P<joiner>{_JOINER})")
+_IN_EXAMPLE = re.compile(rf"(?<=\S)(?P<joiner>{_JOINER})")
+_VALUE_BELOW = re.compile(rf"\r?\n(?:\r?\n)?[ \t]*(?={SLOT})")
+_LINE = re.compile(r"[^\r\n]+")
+
+
+@dataclass(frozen=True)
+class Item:
+    gap: Span
+    marker: Span
+    wrapper: str
+    label: str
+    style: str = ""
+    # Items of one list share this.
+    series: int = -1
+
+
+@dataclass(frozen=True)
+class Field:
+    # Where the field starts, with any emoji before its label.
+    start: int
+    name: str
+    name_span: Span
+    # The label with its wrapper or number, up to the separator.
+    head: Span
+    separator: Span
+    wrapper: str | None = None
+    item: Item | None = None
+    # Nothing follows on its line: a heading, or a field left for the reply.
+    is_open: bool = False
+    end: int = 0
+    # It follows a bullet or a heading's hashes, and so has to stay at the start of its line.
+    is_marked_up: bool = False
+    # Where the text that joins it to the field before starts, on the same line.
+    joiner_start: int | None = None
+
+    def value(self, text: str) -> str:
+        return text[self.separator[1] : self.end]
+
+
+def find_fields(text: str) -> list[Field]:
+    """`text` has its machine parts blanked. A label that holds data somewhere is known in examples too."""
+    lines = [line.span() for line in _LINE.finditer(text)]
+    sure = [field for line in lines for readings in _readings(text, line, set()) for field in readings]
+    known = {field.name for field in sure if text.startswith(SLOT, field.separator[1]) or field.is_open}
+    fields = _settle([readings for line in lines for readings in _readings(text, line, known - {""})])
+    return [
+        _with_end(text, field, following)
+        for field, following in zip(fields, [*fields[1:], None], strict=False)
+    ]
+
+
+def _readings(text: str, line: Span, known: set[str]) -> Iterator[list[Field]]:
+    """For each place in a line where a field may start, the ways to read it: as an item, then as a label."""
+    start, end = line
+    prefix = _PREFIX.match(text, start, end)
+    assert prefix
+    markup = prefix["markup"] or ""
+    first = [
+        replace(field, start=prefix.start("start"), is_marked_up=bool(markup))
+        for field in _heads(text, prefix.end(), end, known, keeps_line=markup.startswith("#"))
+    ]
+    first = first or _after_prose(text, start, end, known)
+    if first:
+        yield first
+    position = first[0].separator[1] if first else start
+    if first and not first[0].item and (items := [f for f in _heads(text, position, end, known) if f.item]):
+        yield items
+    yield from _inline(text, position, end, known) if first else ()
+
+
+def _after_prose(text: str, start: int, end: int, known: set[str]) -> list[Field]:
+    for stop in _SENTENCE_START.finditer(text, start, end):
+        for field in _heads(text, stop.end(), end, known):
+            holds_data = text[field.separator[1] : field.separator[1] + 2].lstrip("\"'“").startswith(SLOT)
+            if not field.item and (holds_data or not text[field.separator[1] :].strip()):
+                return [field]
+    return []
+
+
+def _inline(text: str, position: int, end: int, known: set[str]) -> Iterator[list[Field]]:
+    while joiner := _IN_EXAMPLE.search(text, position, end):
+        follows_slot = bool(_AFTER_SLOT.search(text, max(0, joiner.start() - 2), joiner.end()))
+        found = [
+            replace(field, joiner_start=joiner.start())
+            for field in _heads(text, joiner.end(), end, known)
+            if (field.name in known and not field.item)
+            or (follows_slot and _starts_afresh(text, field, known))
+        ]
+        if found:
+            yield found
+        position = found[0].separator[1] if found else joiner.end()
+
+
+def _starts_afresh(text: str, field: Field, known: set[str]) -> bool:
+    """After a slot, `{} and then: {}` is prose, where `{} Question: {}` is a field."""
+    holds_data = text.startswith(SLOT, field.separator[1]) or field.is_open
+    return holds_data and (not field.name[:1].islower() or " " not in field.name or field.name in known)
+
+
+def _heads(text: str, at: int, end: int, known: set[str], keeps_line: bool = False) -> Iterator[Field]:
+    if found := _ITEM.match(text, at, end):
+        number = next(group for group in ("round", "square", "angle", "bare") if found[group])
+        marker = found.span("marker")
+        wrapper = f"{text[marker[0] : found.start(number)]}{{}}{text[found.end(number) : marker[1]]}"
+        name = found.span("name") if found["name"] else (at, at)
+        item = Item((name[1], marker[0]), marker, wrapper, found[number])
+        field = Field(at, found["name"] or "", name, (at, marker[1]), found.span("separator"), item=item)
+        yield _look_below(text, field, end, keeps_line)
+    if found := _WRAPPED.match(text, at, end):
+        group = found.lastgroup or ""
+        wrapper = f"{text[at : found.start(group)]}{{}}{text[found.end(group) : found.end()]}"
+        spaces = found.end(), end - len(text[found.end() : end].lstrip(" \t"))
+        if is_label(found[group]):
+            field = Field(at, found[group], found.span(group), found.span(), spaces, wrapper)
+            yield _look_below(text, field, end, keeps_line)
+    elif (found := _PLAIN.match(text, at, end)) and is_label(found["name"]):
+        field = Field(at, found["name"], found.span("name"), found.span("name"), found.span("separator"))
+        # A dash or a tight colon is a separator only before data: think of `10:30` and `well - maybe`.
+        separator = found["separator"]
+        is_plain = "：" in separator or (":" in separator and (separator[-1] in " \t" or found.end() == end))
+        if is_plain or text.startswith(SLOT, found.end()) or field.name in known:
+            yield _look_below(text, field, end, keeps_line)
+
+
+def _look_below(text: str, field: Field, line_end: int, keeps_line: bool) -> Field:
+    if field.separator[1] < line_end:
+        return field
+    below = None if keeps_line else _VALUE_BELOW.match(text, line_end)
+    return (
+        replace(field, separator=(field.separator[0], below.end())) if below else replace(field, is_open=True)
+    )
+
+
+def _settle(places: list[list[Field]]) -> list[Field]:
+    """A number is an item's only if it is one of a series; `A:` alone is a label."""
+    lists: list[list[int]] = []
+    current: dict[tuple[str, str], list[int]] = {}
+    items = {index: place[0].item for index, place in enumerate(places) if place[0].item}
+    for index, item in items.items():
+        shape = places[index][0].name, item.wrapper
+        series = current.get(shape)
+        if series and item.label == number_label(items[series[0]].label, len(series)):
+            series.append(index)
+        elif item.label in STYLES:
+            lists.append(current.setdefault(shape, []) if series is None else [])
+            current[shape] = lists[-1]
+            lists[-1].append(index)
+    chosen = {
+        index: replace(
+            places[index][0], item=replace(items[index], style=items[series[0]].label, series=number)
+        )
+        for number, series in enumerate(lists)
+        for index in series
+        if len(series) > 1
+    }
+    labels = {index: place[-1] for index, place in enumerate(places) if not place[-1].item}
+    return [field for _, field in sorted((labels | chosen).items())]
+
+
+def _with_end(text: str, field: Field, following: Field | None) -> Field:
+    """A value runs to the end of its line, or to the joiner of the next field on that line."""
+    start = field.separator[1]
+    line = None if field.is_open else _LINE.match(text, start)
+    end = line.end() if line else start
+    if following and following.start <= end:
+        return replace(field, end=max(start, following.joiner_start or following.start))
+    value = text[start:end].rstrip()
+    return replace(field, end=start + len(value) - value.endswith(f"{SLOT};"))

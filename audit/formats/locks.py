@@ -1,0 +1,131 @@
+"""What no format may change, and why."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from audit.formats.machine import Span
+from audit.formats.page import Page
+from audit.formats.prose import Prose
+from audit.formats.reply_format import format_blocks, reply_names
+from audit.templates.lines import name_of
+from audit.templates.template import Template
+
+Reason = Literal[
+    "configured",
+    "reply_format",
+    "stop_sequence",
+    "named_in_prose",
+    "option_markers",
+    "machine_text",
+    "not_template",
+]
+Cause = tuple[Reason, str]
+
+CONFIGURED: Cause = "configured", "It is in the list of locked labels."
+IN_FORMAT: Cause = "reply_format", "It shows the model how to write its reply."
+IN_SCHEMA: Cause = "reply_format", "It is a key of the reply's schema."
+IN_REPLY: Cause = "reply_format", "Assistant turns use it."
+STOPS: Cause = "stop_sequence", "A stop sequence overlaps it."
+NAMED: Cause = "named_in_prose", "The prompt's own words name it."
+DESCRIBED: Cause = "named_in_prose", "The prompt's own words describe it."
+UNCLEAR: Cause = "named_in_prose", "The prompt's own words may describe it; only English is read."
+MACHINE: Cause = "machine_text", "It is JSON, code, YAML or fenced text."
+RESERVED: Cause = "machine_text", "It is HTML, or a token of a model's chat template."
+NOT_TEMPLATE: Cause = "not_template", "Assistant turns and tool results are never changed."
+
+_RESERVED_TAGS = frozenset(
+    ["a", "b", "i", "p", "s", "u", "br", "em", "h1", "h2", "h3", "h4", "li", "ol", "td", "th", "tr", "ul", "div", "img", "pre", "sys", "body", "head", "html", "span", "table", "think", "strong"]
+)
+_RESERVED_LABELS = frozenset({"inst", "sys", "system prompt", "mask", "cls", "sep"})
+
+
+class Lock(msgspec.Struct, frozen=True):
+    text: str
+    reason: Reason
+    why: str
+
+
+class Locks:
+    """A label that is locked in one place is locked wherever it occurs."""
+
+    def __init__(
+        self,
+        template: Template,
+        pages: Sequence[Page],
+        locked_labels: Iterable[str],
+        in_replies: Iterable[str],
+    ) -> None:
+        self.prose = Prose(pages)
+        self._stops = [stop.strip() for stop in template.stop if stop.strip()]
+        self._blocks = {page: list(format_blocks(page)) for page in pages}
+        self._keys = {_squashed(key) for key in template.schema_keys}
+        self._by_name: dict[str, Cause] = {
+            **dict.fromkeys(reply_names(pages), IN_FORMAT),
+            **{
+                name_of(name): IN_FORMAT
+                for page in pages
+                for name, span in _names(page)
+                if self.in_block(page, span)
+            },
+            **dict.fromkeys((*template.reply_labels, *map(name_of, in_replies)), IN_REPLY),
+            **{name_of(label): CONFIGURED for label in (*template.locked_labels, *locked_labels)},
+        }
+        self._by_name.pop("", None)
+        self._named: dict[str, bool] = {}
+
+    def in_block(self, page: Page, span: Span) -> bool:
+        return any(start <= span[0] < end for start, end in self._blocks[page])
+
+    def on_label(self, name: str, written: str) -> Cause | None:
+        """`written` is the label as it stands, with its markup and separator."""
+        key = name_of(name)
+        if key in self._by_name:
+            return self._by_name[key]
+        if _squashed(name) in self._keys:
+            return IN_SCHEMA
+        if self._overlaps_stop(written) or (
+            key and any(f" {key} " in f" {name_of(stop)} " for stop in self._stops)
+        ):
+            return STOPS
+        if key in _RESERVED_LABELS and written.startswith("["):
+            return RESERVED
+        if name not in self._named:
+            self._named[name] = bool(name) and self.prose.names(name)
+        return NAMED if self._named[name] else None
+
+    def on_tag(self, name: str) -> Cause | None:
+        if name.lower() in _RESERVED_TAGS:
+            return RESERVED
+        return self.on_label(name, f"<{name}></{name}>") or (
+            DESCRIBED if self.prose.describes("tag") else None
+        )
+
+    def on_markup(self, kind: str, page: Page, span: Span) -> Cause | None:
+        """For bullets, delimiter lines and fences, which have no name."""
+        written = page.at(span)
+        if self.in_block(page, span):
+            return IN_FORMAT
+        if self._overlaps_stop(written):
+            return STOPS
+        shown = re.search(rf"[\"'`“]{re.escape(written)} ?[\"'`”]", self.prose.text)
+        if self.prose.describes(kind) or shown or (len(written) > 2 and written[:3] in self.prose.text):
+            return DESCRIBED
+        in_other_language = not self.prose.is_english and re.search(r"[^\W\d_]", self.prose.text)
+        return UNCLEAR if kind != "bullet" and in_other_language else None
+
+    def _overlaps_stop(self, written: str) -> bool:
+        written = written.strip()
+        return bool(written) and any(stop in written or stop.startswith(written) for stop in self._stops)
+
+
+def _squashed(name: str) -> str:
+    return name_of(name).replace(" ", "")
+
+
+def _names(page: Page) -> Iterable[tuple[str, Span]]:
+    yield from ((field.name, field.head) for field in page.fields)
+    yield from ((page.at(heading.title), heading.title) for heading in page.headings)
+    yield from ((section.name, section.opening) for section in page.sections)

@@ -1,0 +1,93 @@
+"""One text of a template, parsed into the parts that a format may touch."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from audit.dialects.base import Role
+from audit.formats.fields import Field, find_fields
+from audit.formats.machine import Fence, Span, code_spans, find_fences
+from audit.formats.specimen import Specimen, write_out
+from audit.templates.sketch import SLOT
+from audit.templates.template import TextPattern
+
+# Stands in for text that has been read already, and keeps every position as it was.
+BLANK = "\ufdef"
+
+_HEADING = re.compile(r"^[ \t]*(#{1,6}) +(\S[^\r\n]*)", re.MULTILINE)
+_TAG = re.compile(r"<(/?)([A-Za-z][\w.-]{0,40})(?: [^<>\n]{0,300})?(?<!/)>")
+
+
+class Heading(NamedTuple):
+    hashes: Span
+    title: Span
+
+
+class Section(NamedTuple):
+    """A pair of XML tags."""
+
+    name: str
+    opening: Span
+    closing: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    role: Role
+    specimen: Specimen
+    # The specimen's text with machine text blanked.
+    text: str
+    machine: list[Span]
+    fences: list[Fence]
+    fields: list[Field]
+    headings: list[Heading]
+    sections: list[Section]
+
+    def at(self, span: Span) -> str:
+        return self.specimen.text[span[0] : span[1]]
+
+    @property
+    def line_end(self) -> str:
+        return "\r\n" if "\r\n" in self.text else "\n"
+
+
+def read_page(text: TextPattern) -> Page:
+    specimen = write_out(text.pattern)
+    source = specimen.text
+    fences = find_fences(source)
+    fenced = [
+        (fence.opening, fence.closing + len(fence.marker) if fence.closing else len(source))
+        for fence in fences
+    ]
+    code = code_spans(blank(source, fenced))
+    fences = [fence for fence in fences if not any(start <= fence.opening < end for start, end in code)]
+    plain = blank(source, fenced + code)
+    headings = [
+        Heading(found.span(1), (found.start(2), found.start(2) + len(found[2].rstrip())))
+        for found in _HEADING.finditer(plain)
+    ]
+    return Page(
+        text.role, specimen, plain, fenced + code, fences, find_fields(plain), headings, _sections(plain)
+    )
+
+
+def blank(text: str, spans: Iterable[Span]) -> str:
+    characters = list(text)
+    for start, end in spans:
+        characters[start:end] = re.sub(r"[^\r\n]", BLANK, text[start:end])
+    return "".join(characters)
+
+
+def _sections(text: str) -> list[Section]:
+    """Tags that frame a part of the prompt. One in mid-sentence is prose, unless it holds data."""
+    sections = []
+    opened: dict[str, list[re.Match[str]]] = {}
+    for tag in _TAG.finditer(text):
+        before = text[max(0, tag.start() - 80) : tag.start()].rstrip(" \t")[-1:]
+        after = text[tag.end() : tag.end() + 80].lstrip(" \t")[:1]
+        if not tag[1] and (after == SLOT or (before in "\n>" and not text.startswith(" ", tag.end()))):
+            opened.setdefault(tag[2], []).append(tag)
+        elif tag[1] and opened.get(tag[2]) and (before == SLOT or after in "\r\n<"):
+            sections.append(Section(tag[2], opened[tag[2]].pop().span(), tag.span()))
+    return sorted(sections, key=lambda section: section.opening)

@@ -1,0 +1,109 @@
+"""What the audit would do with a set of requests, worked out with no model call."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from audit.dialects.base import Body, Prompt, with_texts
+from audit.formats.candidates import live_candidates, sample_formats
+from audit.formats.format import Format, Refusal, rewrite
+from audit.formats.grammar import Grammar, NoChange
+from audit.templates.inference import infer
+from audit.templates.matching import Match, match
+from audit.templates.samples import sample_of
+from audit.templates.template import Template
+
+# More requests than this add nothing to the alignment.
+_ALIGNED = 200
+# Formats that suit none of the requests are passed over, so more are tried than were asked for.
+_SPARE = 8
+
+NO_TEMPLATE = NoChange(
+    "no_template", "It takes two or more requests that share text and differ in their data."
+)
+UNSAFE_DATA = NoChange(
+    "unsafe_data", "In every request, the data repeats the template or would blur a new format."
+)
+
+
+class Variant(msgspec.Struct, frozen=True):
+    format: Format
+    requests: list[Body]
+    # For each request, why it was left as it is, if it was.
+    unchanged: list[str | None]
+
+
+class Preview(NamedTuple):
+    grammar: Grammar | None
+    variants: list[Variant]
+    no_change: NoChange | None
+
+    def as_json(self) -> dict[str, Any]:
+        variants = [
+            {
+                "format": variant.format.describe(),
+                "id": variant.format.id,
+                "values": variant.format.values,
+                "template": variant.format.display(),
+                "requests": variant.requests,
+                "unchanged": variant.unchanged,
+            }
+            for variant in self.variants
+        ]
+        return {
+            "template": self.grammar.template.display() if self.grammar else "{}",
+            "locked": self.grammar.locks if self.grammar else [],
+            "features": self.grammar.features if self.grammar else [],
+            "variants": variants,
+            "no_change": self.no_change,
+        }
+
+
+def preview(
+    requests: Sequence[tuple[Body, Prompt]],
+    count: int,
+    seed: int | None = None,
+    locked_labels: Iterable[str] = (),
+) -> Preview:
+    template = template_of([prompt for _, prompt in requests])
+    if template is None:
+        return Preview(None, [], NO_TEMPLATE)
+    grammar = Grammar(template, locked_labels)
+    variants = _variants(grammar, requests, count, seed)
+    return Preview(grammar, variants, None if variants else grammar.no_change() or UNSAFE_DATA)
+
+
+def template_of(prompts: Sequence[Prompt]) -> Template | None:
+    """Takes the requests for one template, however few they are. It takes two to tell text from data."""
+    samples = {sample.texts: sample for sample in map(sample_of, prompts)}
+    step = len(samples) // _ALIGNED + 1
+    return infer(list(samples.values())[::step]) if len(samples) > 1 else None
+
+
+def _variants(
+    grammar: Grammar, requests: Sequence[tuple[Body, Prompt]], count: int, seed: int | None
+) -> list[Variant]:
+    """The live audit's candidates in its order, or with a seed a uniform sample."""
+    tried = _SPARE * count + 32
+    formats = live_candidates(grammar, tried) if seed is None else sample_formats(grammar, tried, seed)[1:]
+    matches = [match(grammar.template, prompt) for _, prompt in requests]
+    variants: list[Variant] = []
+    for layout in formats:
+        variant = _variant(grammar.template, layout, requests, matches)
+        if None in variant.unchanged:
+            variants.append(variant)
+        if len(variants) == count:
+            break
+    return variants
+
+
+def _variant(
+    template: Template, layout: Format, requests: Sequence[tuple[Body, Prompt]], matches: list[Match | None]
+) -> Variant:
+    variant = Variant(layout, [], [])
+    for (body, prompt), found in zip(requests, matches, strict=True):
+        texts = rewrite(template, layout, prompt, found) if found else Refusal("other_template")
+        variant.requests.append(body if isinstance(texts, Refusal) else with_texts(body, texts))
+        variant.unchanged.append(texts.reason if isinstance(texts, Refusal) else None)
+    return variant

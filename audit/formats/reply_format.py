@@ -1,0 +1,120 @@
+"""Finds the parts of a prompt that show the model how to write its reply."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from audit.formats.machine import Span
+from audit.formats.page import BLANK, Page
+from audit.templates.lines import BULLET, RULE, head_of, name_of
+from audit.templates.sketch import SLOT
+
+_LINE = re.compile(r"^.*$", re.MULTILINE)
+_SHAPE = r"\b(?:format\w*|formato|structure\w*|template|layout|form|pattern|schema|shape\w*)\b|格式|形式|формат|フォーマット"
+_REPLY = (
+    r"\b(?:reply|replies|respond|response|answers?|output|return|provide|give|write|produce|include|report)\b"
+)
+_NAMES_SHAPE = re.compile(_SHAPE, re.IGNORECASE)
+_POINTS_AHEAD = re.compile(r"[:：]\W*$|\b(?:following|follows|below|this (?:exact )?format)\b", re.IGNORECASE)
+_ASKS_FOR = re.compile(
+    rf"{_REPLY}.{{0,60}}\b(?:with|like|as|using|exactly|lines|sections|fields|headings|parts|follows|way)\b[^.]{{0,30}}:\s*$",
+    re.IGNORECASE,
+)
+_TITLE = re.compile(r"(?:(?:expected|desired|required|example|sample|your) )?(?:output|response|reply)")
+_PLACEHOLDER = re.compile(
+    r"<[^<>]+>.*|\[[^\[\]]+\]|\([^()]+\)|\$?\{.+\}|\.\.\.|…|_{2,}|\w+(?: ?[/|] ?\w+)+|[Yy]our .*"
+)
+_NUMBERED = re.compile(r"\s*\(?\w\w?[.)] ")
+_REPLY_NAMES = frozenset(
+    {"output", "answer", "final answer", "response", "reply", "result", "thinking", "reasoning"}
+)
+
+
+def format_blocks(page: Page) -> Iterator[Span]:
+    """The lines after one that announces a format, up to the next data or the next paragraph of prose."""
+    lines = list(_LINE.finditer(page.text))
+    index = 0
+    while index < len(lines) - 1:
+        announcer, start = lines[index][0], index + 1
+        index = start
+        if _announces(announcer):
+            while index < len(lines) and _belongs(lines, index, start):
+                index += 1
+            if index > start:
+                yield lines[start].start(), lines[index - 1].end()
+
+
+def _announces(line: str) -> bool:
+    head = head_of(line)
+    if head and not line[len(head) :].strip() and _TITLE.fullmatch(name_of(head)):
+        return True
+    is_title = bool(head) and head == line.rstrip()
+    return bool(
+        (_NAMES_SHAPE.search(line)
+        and (is_title or _POINTS_AHEAD.search(line)))
+        or _ASKS_FOR.search(line[-300:])
+    )
+
+
+def _belongs(lines: list[re.Match[str]], index: int, start: int) -> bool:
+    line = lines[index][0]
+    head = head_of(line) or ""
+    below = lines[index + 1][0] if index + 1 < len(lines) else ""
+    if (line[len(head) :].strip() or (below if head else "")).lstrip(" \t\"'").startswith(SLOT):
+        return False
+    starts_paragraph = index > start + 1 and not lines[index - 1][0].strip()
+    is_structure = head or BULLET.match(line) or RULE.fullmatch(line.rstrip()) or _NUMBERED.match(line)
+    return not starts_paragraph or not line.strip() or bool(is_structure) or line.lstrip().startswith(BLANK)
+
+
+def reply_names(pages: Sequence[Page]) -> set[str]:
+    """Labels and tags that the reply is meant to have, though no line says so."""
+    labels = [
+        (name_of(field.name), field.value(page.text), field.is_open)
+        for page in pages
+        for field in page.fields
+        if not field.item
+    ]
+    sections = [
+        (name_of(section.name), page.at((section.opening[1], section.closing[0])).strip(), False)
+        for page in pages
+        for section in page.sections
+    ]
+    live = {name for name, value, _ in labels + sections if SLOT in value}
+    last = pages[-1] if pages else None
+    if last and last.fields and not last.text[last.fields[-1].separator[1] :].strip():
+        live.add(name_of(last.fields[-1].name))
+    names = {
+        name
+        for name, value, is_open in labels + sections
+        if SLOT not in value
+        and (_PLACEHOLDER.fullmatch(value) or (name in _REPLY_NAMES - live and not is_open))
+    }
+    return names | _after_the_last_label([name for name, _, _ in labels], live) | _form_to_fill(last)
+
+
+def _after_the_last_label(names: list[str], live: set[str]) -> set[str]:
+    """Where examples go on after the label at which the prompt stops, the reply goes on in the same way."""
+    if not names:
+        return set()
+    counts = Counter(names)
+    if names[-1] not in live or counts[names[-1]] == 1:
+        return set([name for name, count in counts.items() if count > 1 and name not in live][1:])
+    previous = max(index for index, name in enumerate(names[:-1]) if name == names[-1])
+    cycle = names[previous + 1 :]
+    opener = next(name for name in counts if name in cycle)
+    return set(cycle[: cycle.index(opener)])
+
+
+def _form_to_fill(page: Page | None) -> set[str]:
+    """Several empty fields at the end are a form for the reply."""
+    if page is None:
+        return set()
+    empty, end = [], len(page.text)
+    for field in takewhile(lambda field: field.is_open, reversed(page.fields)):
+        if page.text[field.separator[1] : end].strip():
+            break
+        empty.append(name_of(field.name))
+        end = field.start
+    return set(empty) if len(empty) > 1 else set()

@@ -1,0 +1,37 @@
+"""`spreadgate formats`: the template, locks and variants of some requests, with no model call."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def run(
+    requests: Annotated[
+        Path, typer.Argument(help="JSON Lines: one request body a line, all of one template.")
+    ],
+    count: Annotated[int, typer.Option("-n", "--count", min=1, max=512, help="Most variants to show.")] = 12,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            "--seed", min=0, help="Draw variants at random. Without it: the live audit's, in order."
+        ),
+    ] = None,
+    lock: Annotated[
+        list[str] | None, typer.Option("--lock", help="A label to leave alone. Repeatable.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
+) -> None:
+    """Show the template of some requests, what is locked in it, and its variants."""
+    from rich.console import Console
+
+    from audit.formats.preview import preview
+    from audit.formats.preview_text import describe_preview
+    from audit.formats.request_files import read_requests
+    from gateway.cli.options import print_json
+
+    found = preview(read_requests(requests), count, seed, lock or ())
+    if as_json:
+        print_json(found.as_json())
+    else:
+        Console(highlight=False, soft_wrap=True).print(describe_preview(found))
