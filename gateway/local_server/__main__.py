@@ -8,7 +8,7 @@ import sys
 
 from aiohttp import web
 
-from audit.models.local.engine import CACHE_MEGABYTES, Engine
+from audit.models.local.engine import Engine
 from audit.models.local.loading import DTYPES, LoadOptions
 from gateway.local_server.app import build_app
 from gateway.local_server.runner import QUEUE_SEQUENCES, Runner
@@ -26,9 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", help="such as cpu or cuda:1; by default a GPU if there is one")
     parser.add_argument("--dtype", choices=DTYPES, help="by default float32 on a CPU, else the model's own")
     parser.add_argument("--trust-remote-code", action="store_true", help="run the model's own Python code")
-    parser.add_argument(
-        "--cache-megabytes", type=_positive, default=CACHE_MEGABYTES, help="memory for prefixes"
-    )
+    parser.add_argument("--cache-megabytes", type=_positive, help="memory for prefixes")
     parser.add_argument("--queue", type=_positive, default=QUEUE_SEQUENCES, help="sequences in each queue")
     return parser.parse_args()
 
@@ -53,7 +51,9 @@ def claim_port(port: int) -> socket.socket:
 async def serve(runner: Runner, listener: socket.socket) -> None:
     """Ends on a signal, or with the engine's error: a server whose engine is dead must not look healthy."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, runner.stop)
+        # A supervisor has us ignore Ctrl-C, so that it can finish the requests in flight first.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, runner.stop)
     server = web.AppRunner(
         build_app(runner), handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
     )

@@ -39,20 +39,19 @@ class Prompt:
 
     def __init__(self, vocabulary: Vocabulary, given: ModelInput | list[int], order: Order) -> None:
         self._vocabulary = vocabulary
-        self.tokens = vocabulary.from_ids(given) if isinstance(given, list) else vocabulary.prompt(given)
+        if isinstance(given, list):
+            self.tokens, self.text = vocabulary.from_ids(given), vocabulary.decode(given, special=True)
+            self._added = 0
+        else:
+            self.tokens, self.text = vocabulary.prompt(given), vocabulary.render(given)
+            # Tokens put before the caller's own text have no place in it.
+            self._added = len(vocabulary.opening if given else self.tokens.target)
         room = vocabulary.room(self.tokens)
         self.max_tokens = max(room, 1) if order.max_tokens is None else order.max_tokens
         vocabulary.check_room(self.tokens, self.max_tokens)
-        self.text = (
-            vocabulary.decode(given, special=True) if isinstance(given, list) else vocabulary.render(given)
-        )
         self.scoring: ScoringJob | None = None
         if order.echo and order.alternatives is not None:
             self.scoring = ScoringJob(self.tokens, 1, order.alternatives)
-        # Tokens that were added to the caller's own text have no place in it.
-        self._added = (
-            0 if isinstance(given, list) else len(vocabulary.opening) if given else len(self.tokens.target)
-        )
 
     @cached_property
     def shown_tokens(self) -> list[ShownToken]:

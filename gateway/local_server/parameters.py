@@ -23,6 +23,7 @@ Penalty = Annotated[float, Field(ge=-2, le=2)]
 TokenCount = Annotated[int, Field(ge=0, le=2**31)]
 Alternatives = Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)]
 TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
+TokenIds = Annotated[list[int], Field(min_length=1)]
 Stop = Annotated[str, Field(max_length=MAX_STOP_CHARACTERS)]
 
 
@@ -92,7 +93,7 @@ class Parameters(Strict):
 
 class CompletionParameters(Parameters):
     prompt: Annotated[
-        list[str | list[int]], BeforeValidator(_as_batch), Field(min_length=1, max_length=MAX_CHOICES)
+        list[str | TokenIds], BeforeValidator(_as_batch), Field(min_length=1, max_length=MAX_CHOICES)
     ]
     max_tokens: TokenCount = 16
     echo: bool = False

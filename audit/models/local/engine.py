@@ -11,20 +11,18 @@ from audit.models.local.loading import LoadOptions, explain_load_errors, load_pr
 from audit.models.local.vocabulary import Vocabulary
 from policies.errors import RunError
 
-CACHE_MEGABYTES = 1024
-
 
 class Engine:
     """Any thread may submit jobs. One thread at a time calls `step`."""
 
     def __init__(
-        self, name: str, options: LoadOptions | None = None, cache_megabytes: int = CACHE_MEGABYTES
+        self, name: str, options: LoadOptions | None = None, cache_megabytes: int | None = None
     ) -> None:
         loaded = load_pretrained(name, "language", options)
         self.name = name
         with explain_load_errors(name):
             self.vocabulary = Vocabulary(loaded)
-            self._backend = _choose_backend(loaded.model, cache_megabytes * 2**20)
+            self._backend = _choose_backend(loaded.model, cache_megabytes)
         self.shares_prefixes = self._backend.shares_prefixes
         self._queues: dict[bool, list[Job]] = {True: [], False: []}
         self._lock = threading.Lock()
@@ -94,7 +92,7 @@ def _hand_out(readout: Readout) -> list[Job]:
     return list(readout.rows)
 
 
-def _choose_backend(model: Any, cache_bytes: int) -> Backend:
+def _choose_backend(model: Any, cache_megabytes: int | None) -> Backend:
     import torch
 
     from audit.models.local.packed import open_packed
@@ -104,7 +102,7 @@ def _choose_backend(model: Any, cache_bytes: int) -> Backend:
     if model.config.is_encoder_decoder:
         return Seq2SeqBackend(model)
     with torch.inference_mode():
-        return open_packed(model, cache_bytes) or UnpackedBackend(model)
+        return open_packed(model, cache_megabytes) or UnpackedBackend(model)
 
 
 def _layers(model: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from audit.models.interface import (
     ScoringRequest,
 )
 from audit.models.local.backend import STEP_JOBS
-from audit.models.local.engine import CACHE_MEGABYTES, Engine
+from audit.models.local.engine import Engine
 from audit.models.local.jobs import GenerationJob, Job, ScoringJob, StateJob
 from audit.models.local.loading import LoadOptions
 from audit.models.local.sampling import Sampling
@@ -36,7 +36,7 @@ class LocalModel:
     """A causal or encoder-decoder model from a hub name or a folder. Threads take turns on it."""
 
     def __init__(
-        self, name: str, options: LoadOptions | None = None, cache_megabytes: int = CACHE_MEGABYTES
+        self, name: str, options: LoadOptions | None = None, cache_megabytes: int | None = None
     ) -> None:
         self.name = name
         self._loaded: Engine | None = Engine(name, options, cache_megabytes)

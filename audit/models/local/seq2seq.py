@@ -17,20 +17,31 @@ Source = tuple[int, ...]
 
 
 @dataclass(eq=False)
-class Cohort:
-    """Generations that started together. The model's own cache needs its rows to be equally long."""
+class Batch:
+    """Rows that the decoder reads in step. The model's own cache needs them to be equally long."""
 
-    jobs: list[Job]
     encoded: Any
     mask: Any
     cache: Any = None
+
+    def select(self, rows: list[int]) -> None:
+        """Keeps these rows, each as often as it is listed."""
+        self.encoded, self.mask = self.encoded[rows], self.mask[rows]
+        self.cache.reorder_cache(torch.tensor(rows, device=self.mask.device))
+
+
+@dataclass(eq=False)
+class Cohort:
+    """Generations that started together."""
+
+    jobs: list[Job]
+    batch: Batch
 
     def keep(self, unfinished: Sequence[Job]) -> None:
         rows = [row for row, job in enumerate(self.jobs) if job in unfinished]
         if len(rows) < len(self.jobs):
             self.jobs = [self.jobs[row] for row in rows]
-            self.encoded, self.mask = self.encoded[rows], self.mask[rows]
-            self.cache.reorder_cache(torch.tensor(rows, device=self.mask.device))
+            self.batch.select(rows)
 
 
 class Seq2SeqBackend:
@@ -40,6 +51,7 @@ class Seq2SeqBackend:
         self._model = model
         self._cache_name = cache_argument(model) or "cache"
         self._batch_tokens = batch_tokens(model.device)
+        # A prompt's options can fall into two steps.
         self._recent: OrderedDict[Source, Any] = OrderedDict()
 
     def advance(self, jobs: Sequence[Job]) -> list[Readout]:
@@ -53,52 +65,50 @@ class Seq2SeqBackend:
             cohorts.append(self._start(newcomers))
         readouts = [self._generate(cohort) for cohort in cohorts]
         if fixed := [job for job in jobs if not job.grows]:
-            readouts.append(self._score(fixed))
+            longest = max(job.end for job in fixed)
+            readouts += self._score(fixed[: max(1, self._batch_tokens // longest)])
         return readouts
 
     def _start(self, jobs: list[Job]) -> Cohort:
-        cohort = Cohort(jobs, *self._encode([job.source for job in jobs]))
+        cohort = Cohort(jobs, Batch(*self._encode([job.source for job in jobs])))
         for job in jobs:
             job.memory = cohort
         return cohort
 
     def _generate(self, cohort: Cohort) -> Readout:
-        targets = [job.tokens if cohort.cache is None else job.tokens[-1:] for job in cohort.jobs]
-        cache = {self._cache_name: cohort.cache, "use_cache": True}
-        output = self._decode(targets, cohort.encoded, cohort.mask, cache)
-        cohort.cache = getattr(output, self._cache_name)
-        rows: dict[Job, Sequence[int]] = {job: [row] for row, job in enumerate(cohort.jobs)}
-        return Readout(output.logits[:, -1], output.decoder_hidden_states[-1][:, -1], rows)
-
-    def _score(self, jobs: list[Job]) -> Readout:
-        # Options that differ only in their last token are one input to the decoder.
-        inputs: dict[tuple[Source, Source], int] = {}
-        input_of: dict[Job, int] = {}
-        width = 0
-        for job in jobs:
-            if inputs and (len(inputs) + 1) * max(width, job.end) > self._batch_tokens:
-                break
-            width = max(width, job.end)
-            input_of[job] = inputs.setdefault((job.source, tuple(job.tokens[: job.end])), len(inputs))
-        encoded, mask = self._encode([source for source, _ in inputs])
-        output = self._decode([target for _, target in inputs], encoded, mask, {"use_cache": False})
-        rows: dict[Job, Sequence[int]] = {
-            job: range(index * width + job.position, index * width + job.end)
-            for job, index in input_of.items()
-        }
-        return Readout(output.logits.flatten(0, 1), output.decoder_hidden_states[-1].flatten(0, 1), rows)
-
-    def _decode(
-        self, targets: Sequence[Sequence[int]], encoded: Any, mask: Any, cache: dict[str, Any]
-    ) -> Any:
-        # Padding on the right needs no mask, as no token sees those after it.
-        return self._model(
-            decoder_input_ids=pad(targets, self._model.device)[0],
-            encoder_outputs=BaseModelOutput(last_hidden_state=encoded),
-            attention_mask=mask,
-            output_hidden_states=True,
-            **cache,
+        started = cohort.batch.cache is not None
+        logits, states = self._decode(
+            cohort.batch, [job.tokens[-1:] if started else job.tokens for job in cohort.jobs]
         )
+        return Readout(logits[:, -1], states[:, -1], {job: [row] for row, job in enumerate(cohort.jobs)})
+
+    def _score(self, jobs: list[Job]) -> list[Readout]:
+        """Reads the start tokens once a prompt, which also projects the prompt for all its options."""
+        row_of = {source: row for row, source in enumerate(dict.fromkeys(job.source for job in jobs))}
+        batch = Batch(*self._encode(list(row_of)))
+        start = jobs[0].position + 1
+        logits, states = self._decode(batch, [jobs[0].tokens[:start]] * len(row_of))
+        readouts = [Readout(logits[:, -1], states[:, -1], {job: [row_of[job.source]] for job in jobs})]
+        if longer := [job for job in jobs if job.end > start]:
+            batch.select([row_of[job.source] for job in longer])
+            logits, states = self._decode(batch, [job.tokens[start : job.end] for job in longer])
+            for row, job in enumerate(longer):
+                length = job.end - start
+                readouts.append(Readout(logits[row, :length], states[row, :length], {job: range(length)}))
+        return readouts
+
+    def _decode(self, batch: Batch, targets: Sequence[Sequence[int]]) -> tuple[Any, Any]:
+        # Padding on the right needs no mask, as no token sees those after it.
+        output = self._model(
+            decoder_input_ids=pad(targets, self._model.device)[0],
+            encoder_outputs=BaseModelOutput(last_hidden_state=batch.encoded),
+            attention_mask=batch.mask,
+            output_hidden_states=True,
+            use_cache=True,
+            **{self._cache_name: batch.cache},
+        )
+        batch.cache = getattr(output, self._cache_name)
+        return output.logits, output.decoder_hidden_states[-1]
 
     def _encode(self, sources: list[Source]) -> tuple[Any, Any]:
         known = {source: self._recent.pop(source) for source in set(sources) if source in self._recent}

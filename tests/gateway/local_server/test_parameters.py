@@ -37,6 +37,7 @@ def read(kind, **fields):
         ),
         (CompletionParameters, {"suffix": "end"}, "suffix"),
         (CompletionParameters, {"best_of": 2}, "best_of"),
+        (CompletionParameters, {"prompt": [[1], []]}, "prompt"),
         (CompletionParameters, {"prompt": None}, "prompt"),
         (CompletionParameters, {"prompt": [1, "a"]}, "prompt"),
         (CompletionParameters, {"prompt": ["a"] * 129}, "prompt"),
