@@ -2,7 +2,7 @@
 
 import msgspec
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr
 
 from audit.stats.search import Scores
 
@@ -25,7 +25,7 @@ class Reversals(msgspec.Struct, frozen=True):
 
 def mcnemar(wins: int, losses: int) -> float:
     """The exact one-sided p-value of this many wins among the items on which two sides differ."""
-    return float(binom.sf(wins - 1, wins + losses, 0.5))
+    return float(bdtr(losses, wins + losses, 0.5))
 
 
 def count_reversals(gaps: Scores, p_values: Scores, margin: float) -> Reversals:

@@ -158,7 +158,9 @@ SEARCHES: Mapping[SearchName, Search] = {"halving": halving, "thompson": thompso
 
 def replay(name: SearchName, table: Scores, budget: int, rng: np.random.Generator) -> Extremes:
     """Runs a search on results that are already known, formats by items."""
-    arms = Arms(*table.shape, lambda pulls: [table[arm, start:stop] for arm, start, stop in pulls])
+    arms = Arms(
+        len(table), table.shape[1], lambda pulls: [table[arm, start:stop] for arm, start, stop in pulls]
+    )
     return SEARCHES[name](arms, budget, rng)
 
 

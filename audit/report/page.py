@@ -1,0 +1,60 @@
+"""A run file as one HTML page, with no script and nothing to fetch."""
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from audit.offline.runs import read_run
+from audit.offline.text import FilePath, source_name
+from audit.reasoning import display as reasoning_wording
+from audit.reasoning.records import RUN_KIND, ReasoningRun, ReasoningSettings
+from audit.report.axis import Axis
+from audit.report.spread_view import flips, scored_formats
+from audit.report.whitespace import visible, visible_pieces
+from audit.spread import wording
+from audit.spread.saving import COMPARE_KIND, SPREAD_KIND, unpack
+from policies.errors import InputError
+
+MAX_SHOWN_FLIPS = 200
+
+
+def render_report(path: FilePath) -> str:
+    """The page for what `spread`, `compare` or `reasoning` saved."""
+    run = read_run(path)
+    values: dict[str, object]
+    if run.kind in (SPREAD_KIND, COMPARE_KIND):
+        setup, result = unpack(run)
+        values = {"task": setup.task, "settings": msgspec.structs.asdict(setup.settings), "result": result}
+    elif run.kind == RUN_KIND:
+        settings = msgspec.structs.asdict(run.settings_as(ReasoningSettings))
+        values = {"settings": settings, "results": run.result_as(ReasoningRun).results}
+    else:
+        raise InputError(
+            f"{source_name(path)} is a run of {run.kind!r}; a report shows spread, compare and reasoning"
+        )
+    return _environment().get_template(f"{run.kind}.html").render(run=run, **values)
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("audit.report", "pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": wording.percent,
+        "points": wording.points,
+        "thousands": "{:,}".format,
+        "visible": visible,
+        "pieces": visible_pieces,
+    }
+    environment.globals |= {
+        "Axis": Axis,
+        "wording": wording,
+        "reasoning_wording": reasoning_wording,
+        "flips": flips,
+        "scored_formats": scored_formats,
+        "MAX_SHOWN_FLIPS": MAX_SHOWN_FLIPS,
+    }
+    return environment

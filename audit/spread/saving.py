@@ -1,0 +1,44 @@
+"""Run files. They hold the template, the data and the settings, so that a run can be repeated from one."""
+
+import msgspec
+
+from audit.models.address import without_query
+from audit.offline.runs import Run, read_run, write_run
+from audit.offline.text import FilePath
+from audit.spread.comparison import ModelComparison
+from audit.spread.records import SpreadResult
+from audit.spread.settings import SpreadSettings
+from audit.spread.task import SpreadTask
+from policies.errors import InputError
+
+SPREAD_KIND, COMPARE_KIND = "spread", "compare"
+
+
+class Setup(msgspec.Struct, frozen=True):
+    task: SpreadTask
+    settings: SpreadSettings
+    # For each model, its endpoint, or None for a local one.
+    base_urls: tuple[str | None, ...] = ()
+
+
+def save_spread_run(path: FilePath, setup: Setup, result: SpreadResult | ModelComparison) -> None:
+    urls = tuple(url and without_query(url) for url in setup.base_urls)
+    kind = SPREAD_KIND if isinstance(result, SpreadResult) else COMPARE_KIND
+    write_run(path, kind, Setup(setup.task, setup.settings, urls), result)
+
+
+def load_spread_run(path: FilePath) -> tuple[Setup, SpreadResult | ModelComparison]:
+    return unpack(read_run(path))
+
+
+def unpack(run: Run) -> tuple[Setup, SpreadResult | ModelComparison]:
+    if run.kind not in (SPREAD_KIND, COMPARE_KIND):
+        raise InputError(f"this is a run of {run.kind!r}, not of spread or compare")
+    setup = run.settings_as(Setup)
+    result = run.result_as(SpreadResult) if run.kind == SPREAD_KIND else run.result_as(ModelComparison)
+    for each in (result,) if isinstance(result, SpreadResult) else result.models:
+        if len(each.order) < each.held_out or not all(
+            0 <= place < len(setup.task.items) for place in each.order
+        ):
+            raise InputError(f"this {run.kind} run is damaged: its results do not fit its items")
+    return setup, result

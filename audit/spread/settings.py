@@ -1,0 +1,63 @@
+"""What can be set in a run."""
+
+from typing import Literal
+
+import msgspec
+
+from audit.stats.search import SEARCHES, SearchName
+from policies.errors import InputError
+
+DEFAULT_BUDGET = 4000
+DEFAULT_FORMATS = 32
+DEFAULT_MARGIN = 0.02
+MAX_FORMATS = 1000
+MAX_BUDGET = 10_000_000
+MAX_SHOTS = 100
+MAX_OPTIONS = 100
+MAX_EMBEDDED_ITEMS = 1000
+LEAST_EMBEDDED_ITEMS = 10
+
+
+class SpreadSettings(msgspec.Struct, frozen=True, kw_only=True):
+    # The original included. None is 32, or fewer on a small budget.
+    formats: int | None = None
+    # The most calls to make, whatever they are for.
+    budget: int = DEFAULT_BUDGET
+    search: SearchName = "halving"
+    # A name from `SCORINGS`, or `module:function`.
+    scoring: str = "prefix"
+    # The possible answers. Without them, those that the data has.
+    options: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    shots: int | None = None
+    # Chooses examples for each item. Without one, all items get the same.
+    retriever: str | None = None
+    embedding_model: str | None = None
+    # Run on this many items, drawn by the seed.
+    limit: int | None = None
+    held_out: int | None = None
+    grammar: Literal["full", "paper"] = "full"
+    locked_labels: tuple[str, ...] = ()
+    # Send a plain prompt as one user message.
+    chat: bool = False
+    # Make half the formats atomic changes of others, and score all on the same items in place of a search.
+    analyses: bool = False
+    # Take hidden states for this many items, to see how well they tell formats apart.
+    embedded_items: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for flag, value, least, most in (
+            ("formats", self.formats, 2, MAX_FORMATS),
+            ("budget", self.budget, 1, MAX_BUDGET),
+            ("max-tokens", self.max_tokens, 1, 100_000),
+            ("shots", self.shots, 0, MAX_SHOTS),
+            ("limit", self.limit, 2, MAX_BUDGET),
+            ("separability", self.embedded_items, LEAST_EMBEDDED_ITEMS, MAX_EMBEDDED_ITEMS),
+        ):
+            if value is not None and not least <= value <= most:
+                raise InputError(f"--{flag} must be from {least} to {most:,}, not {value:,}")
+        if self.search not in SEARCHES:
+            raise InputError(f"there is no search {self.search!r}; choose from {', '.join(SEARCHES)}")
+        if len(self.options) > MAX_OPTIONS or not all(option.strip() for option in self.options):
+            raise InputError(f"give at most {MAX_OPTIONS} options, and no empty one")

@@ -1,0 +1,132 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from audit.spread.natural_instructions import read_natural_task
+from audit.spread.task import MAX_TEMPLATE_CHARACTERS, ChatMessage, load_spread_task, read_template
+from policies.errors import InputError
+
+TEMPLATE = "Text: {text}\nLabel: {label}"
+WORDS = ["red fox", "Blue sky at 10:30", "see https://example.com", "Old oak", "wet sand", "Tall grass"]
+
+
+def natural(shape, count=30):
+    inputs = [shape.format(*(WORDS[(n + k) % 6] + f" {n}x" for k in range(4))) for n in range(count)]
+    return {"Definition": ["Do it."], "Instances": [{"input": text, "output": ["Yes"]} for text in inputs]}
+
+
+@pytest.mark.parametrize(
+    ("shape", "template"),
+    [
+        ("{}", "Input: {input}\nOutput: {output}"),
+        ("Query: {} \n Reply: {}", "Query: {query} \n Reply: {reply} \n Answer: {output}"),
+        (
+            "Sentence 1: {} Sentence 2: {}",
+            "Sentence 1: {sentence_1} Sentence 2: {sentence_2}\nAnswer: {output}",
+        ),
+        ("Target: {} \n{}", "Target: {target} \n{text} \nAnswer: {output}"),
+        ("{}\nQuestion:{}", "{text}\nQuestion:{question}\nAnswer: {output}"),
+        ("Question: {}\nAnswer: {}", "Question: {question}\nAnswer: {answer}\nOutput: {output}"),
+        ("Pick: {} (A) {} (B) {}", "Pick: {pick} (A) {a} (B) {b}\nAnswer: {output}"),
+        ("Line: {}\nLine: {}", "Line: {line}\nLine: {line_2}\nAnswer: {output}"),
+    ],
+)
+def test_the_format_is_found_from_the_instances(shape, template):
+    task = read_natural_task(natural(shape), "task.json")
+    assert task.template == template
+    assert all(row["input"] in template.format(**row) for row in task.rows)
+    assert (len(task.rows), task.misfits, task.instruction) == (30, 0, "Do it.")
+
+
+def test_odd_instances_are_left_out_and_counted(tmp_path):
+    content = natural("Query: {}\nReply: {}")
+    content["Instances"][3]["input"] = "Query: only half"
+    content["Instances"][0]["output"] = ["Yes", "Sure"]
+    (tmp_path / "task.json").write_text(json.dumps(content), encoding="utf-16")
+    task = load_spread_task(tmp_path / "task.json")
+    assert len(task.items) == 29
+    assert task.items[0].other_answers == ("Sure",)
+    assert task.notes == ("1 instances are left out: they lack the format of the others.",)
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["A:", "B c:", "(a) ", " ", "\n", "x", "{", "}"])).map("".join), min_size=1
+    )
+)
+def test_a_found_format_loses_nothing_but_whitespace(inputs):
+    content = {"Definition": "d", "Instances": [{"input": text, "output": "o"} for text in inputs]}
+    task = read_natural_task(content, "task.json")
+    for row in task.rows:
+        assert "".join(row["input"].split()) in "".join(task.template.format(**row).split())
+
+
+def test_the_published_tasks_are_read_whole(shared):
+    for path in (shared / "data/super_natural_instructions").glob("*.json"):
+        task = load_spread_task(path)
+        assert len(task.items) == len(json.loads(path.read_text())["Instances"])
+        if "codah" in path.name:
+            assert list(task.items[0].row) == ["prompt", *(f"completion_{x}" for x in "abcd"), "output"]
+
+
+def test_a_task_file_takes_a_template_of_the_users_own(tmp_path):
+    (tmp_path / "task.json").write_text(json.dumps(natural("Query: {}")))
+    task = load_spread_task(tmp_path / "task.json", "Q: {query}\nA: {output}", instruction="")
+    assert (task.items[0].row, task.instruction) == ({"query": "red fox 0x", "output": "Yes"}, "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[{"role": "user", "content": "Text: {text}"}]',
+        '{"model": "m", "messages": [{"role": "user", "content": "Text: {text}"}]}',
+        "- role: user\r\n  content: |\r\n    Text: {text}\r\n",
+    ],
+)
+def test_chat_templates_are_known_by_their_content(tmp_path, text):
+    (tmp_path / "t.txt").write_text(text, encoding="utf-8-sig", newline="")
+    assert read_template(tmp_path / "t.txt") == (ChatMessage("user", "Text: {text}"),)
+
+
+def test_a_plain_template_may_open_with_a_field(tmp_path):
+    (tmp_path / "t.txt").write_bytes(b"{text}\r\nLabel: {label}\r\n\r\n")
+    assert read_template(tmp_path / "t.txt") == "{text}\nLabel: {label}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("t.yaml", "- role: user\n  content: {text}", "quoted"),
+        ("t.json", '[{"role": "robot", "content": "x"}]', "robot"),
+        ("t.json", "", "not a list of messages"),
+        ("t.txt", "x" * (MAX_TEMPLATE_CHARACTERS + 1), "longer than the limit"),
+    ],
+    ids=["unquoted", "role", "empty", "long"],
+)
+def test_a_bad_template_file_is_refused(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_template(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("Text: {body}\nLabel: {label}", "no column 'body'; its columns are 'text', 'label'"),
+        ("Text: {text}", "another for the answer"),
+        ("Hint: {label}\nText: {text}\nLabel: {label}", "gives the answer away"),
+        (None, "needs a --template"),
+    ],
+)
+def test_a_template_that_does_not_fit_says_why(tmp_path, template, cause):
+    (tmp_path / "data.csv").write_text("text,label\na,b\n")
+    with pytest.raises(InputError, match=cause):
+        load_spread_task(tmp_path / "data.csv", template)
+
+
+def test_rows_without_an_answer_are_left_out_and_counted():
+    task = load_spread_task([{"text": "a", "label": 1}, {"text": "b", "label": None}], TEMPLATE)
+    assert [item.row for item in task.items] == [{"text": "a", "label": "1"}]
+    assert "their 'label' is empty" in task.notes[0]
