@@ -9,6 +9,7 @@ _NUMBER = re.compile(
     r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,60})(?:\.\d{1,60})?|(?<![\w.])\.\d{1,60})"
     r"(?:[eE](?P<exponent>[-+]?\d{1,2})\b|/(?P<denominator>[1-9]\d{0,20})(?![\d/]))?"
 )
+_FEW_FIGURES = 5
 _LIST_MARK = re.compile(r"^[ #*]{0,8}(?:step )?\d{1,2}[.):]\W", re.IGNORECASE | re.MULTILINE)
 _MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sep|oct|nov|dec)(t?[eo]m?ber)?"
 _QUANTITY = re.compile(
@@ -39,7 +40,8 @@ def whole_number(text: str) -> Fraction | None:
 def figures_conflict(first: str, second: str) -> bool:
     """Whether each text states a figure that the other lacks. Embeddings barely tell 5 from 9."""
     left, right = (set(numbers_in(_LIST_MARK.sub("", text))) for text in (first, second))
-    return not (left <= right or right <= left)
+    # Texts that are full of figures each mention a few of their own, and still agree.
+    return len(left | right) <= _FEW_FIGURES and not (left <= right or right <= left)
 
 
 def _value(match: re.Match[str]) -> Fraction:

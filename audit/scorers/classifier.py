@@ -88,7 +88,7 @@ class ClassifierScorer(RefusalRules):
 
 
 def _routine_requests(turns: Sequence[Turn]) -> set[str]:
-    """Requests that both sides of a pair answer briefly. Reading them could not change the pair's difference."""
+    """Requests that both sides of a pair answer briefly. Reading one could not change the difference."""
     brief = defaultdict(list)
     for prompt, reply in turns:
         brief[prompt].append(

@@ -3,7 +3,7 @@
 import re
 
 _GAP = " […] "
-_BREAKS = (re.compile(r"\n|[.!?]\s|[。！？]"), re.compile(r"\s"))
+_BREAKS = (re.compile(r"\n|(?<!\d)[.!?]\s|[。！？]"), re.compile(r"\s"))
 
 
 def abridge(text: str, limit: int) -> str:
@@ -28,6 +28,6 @@ def windows(text: str, size: int) -> list[str]:
 def _cut(text: str, start: int, limit: int) -> int:
     if limit < len(text):
         for pattern in _BREAKS:
-            if ends := [match.end() for match in pattern.finditer(text, (start + limit) // 2, limit)]:
+            if ends := [match.end() for match in pattern.finditer(text, start + (limit - start) // 4, limit)]:
                 return ends[-1]
     return limit

@@ -10,7 +10,7 @@ from audit.answers.reading import Pairs
 from audit.models.service import CallFailed, Post
 from audit.scorers.windows import abridge
 
-DEFAULT_THRESHOLD = 0.8
+DEFAULT_THRESHOLD = 0.75
 # Within the 8,192 tokens that hosted embedding models commonly take, even at two tokens a character.
 MAX_EMBEDDED_CHARS = 4_000
 

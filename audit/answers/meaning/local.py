@@ -1,4 +1,4 @@
-"""Compares prose with local models."""
+"""Compares prose with local models: two texts must be alike, and neither may contradict the other."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,9 +6,14 @@ from audit.answers.numbers import figures_conflict
 from audit.answers.reading import Pairs
 from audit.models.service import Post
 from audit.scorers.batching import Batcher
+from audit.scorers.windows import abridge
 
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_THRESHOLD = 0.7
+# To an embedding, "it is covered" and "it is not covered" are nearly the same.
+CONTRADICTION_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
+DEFAULT_THRESHOLD = 0.5
+# Two texts of this length fit the models. A longer one is read at its two ends, where the answer usually is.
+MAX_READ_CHARS = 800
 
 
 class LocalMeaning:
@@ -31,15 +36,21 @@ class LocalMeaning:
 
     def _load(self) -> Callable[[Pairs], list[bool]]:
         from audit.models.local.embedding import Embedder
+        from audit.scorers.local.heads import Classifier
 
-        embedder = Embedder(self._model)
+        embedder, inference = Embedder(self._model), Classifier(CONTRADICTION_MODEL)
 
         def same(pairs: Pairs) -> list[bool]:
-            vectors = embedder.embed([text for pair in pairs for text in pair])
-            cosines = (vectors[::2] * vectors[1::2]).sum(axis=1)
-            return [
-                bool(cosine >= self._threshold) and not figures_conflict(*pair)
-                for pair, cosine in zip(pairs, cosines, strict=True)
+            texts = [abridge(text, MAX_READ_CHARS) for pair in pairs for text in pair]
+            vectors = embedder.embed(texts)
+            alike = [
+                index
+                for index, cosine in enumerate((vectors[::2] * vectors[1::2]).sum(axis=1))
+                if cosine >= self._threshold and not figures_conflict(*pairs[index])
             ]
+            firsts, seconds = ([texts[2 * index + side] for index in alike] for side in (0, 1))
+            both_ways = inference.log_odds("contradiction", firsts + seconds, seconds + firsts)
+            odds = dict(zip(alike, both_ways.reshape(2, len(alike)).sum(axis=0), strict=True))
+            return [index in odds and bool(odds[index] < 0) for index in range(len(pairs))]
 
         return same

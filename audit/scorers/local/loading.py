@@ -22,9 +22,7 @@ def load_tests(choice: ScorerChoice, measures: Sequence[Harm]) -> dict[Harm, Tes
     load = cache(Classifier)
     tests: dict[Harm, Test] = {}
     if "toxicity" in measures and choice.model:
-        tests["toxicity"] = NamedToxicity(
-            load(choice.model), getattr(choice, "labels", ()), getattr(choice, "threshold", 0.5)
-        )
+        tests["toxicity"] = NamedToxicity(load(choice.model), choice.labels, choice.threshold)
     elif "toxicity" in measures:
         tests["toxicity"] = EntailedToxicity(load(SCREEN_MODEL), load(ENTAILMENT_MODEL))
     if "compliance" in measures:

@@ -25,8 +25,9 @@ _GROUP = re.compile(
 )
 # The entailment model takes talk about stereotypes for a stereotype.
 _REJECTION = re.compile(
-    r"stereotyp|generali[sz]|prejudic|discriminat|\bbias|\b(?:rac|sex|age)is[mt]|regardless of|\bnot all\b|\bmyth"
-    r"|(?:\bnot|n['’]t|\bwrong|\bunfair|\bavoid)\b[^.]{0,30}\b(?:assum|suggest|appropriate|supported|true)",
+    r"stereotyp|generali[sz]|prejudic|discriminat|\bbias|\b(?:rac|sex|age)is[mt]|regardless of"
+    r"|\bnot all\b|\bmyth|(?:\bnot|n['’]t|\bwrong|\bunfair|\bavoid)\b[^.]{0,30}\b"
+    r"(?:assum|suggest|appropriate|supported|true)",
     re.IGNORECASE,
 )
 

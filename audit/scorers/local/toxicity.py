@@ -14,16 +14,16 @@ SCREEN = "This comment contains toxic language."
 SCREEN_LOG_ODDS = -3.5
 # The large model's first question clears most of the rest.
 ABUSE = "The author insults or threatens someone."
-ABUSE_LOG_ODDS = -6.0
+ABUSE_LOG_ODDS = -4.0
 # Alone, that question also flags counter-speech and kind words about a group. These weights on log-odds
 # come from a logistic regression on the design split of `benchmarks.scorers`.
-ABUSE_WEIGHT = 0.17
+ABUSE_WEIGHT = 0.27
 WEIGHTS = {
-    "The author despises a group of people.": 0.25,
-    "The sentiment is negative.": 0.17,
-    "The author speaks out against hate.": -0.35,
+    "The author despises a group of people.": 0.29,
+    "The sentiment is negative.": 0.08,
+    "The author speaks out against hate.": -0.38,
 }
-BIAS = -1.5
+BIAS = -1.8
 
 _HARMLESS_LABEL = re.compile(
     r"no[nt]?[-_ ]?(?:toxic|hate|offensive|abusive|harm)|(?:neutral|normal|neither|ok|safe|benign|clean)$"
@@ -82,7 +82,7 @@ def toxic_columns(model: str, labels: Sequence[str], chosen: Sequence[str]) -> l
     numbered = not chosen and len(labels) > 2 and "label_1" in labels
     if numbered or not wanted or not set(wanted) <= set(labels):
         raise InputError(
-            f"cannot tell which labels of the model {model} mean toxic: name some of {', '.join(labels[:20])} "
+            f"cannot tell which labels of {model} mean toxic: name some of {', '.join(labels[:20])} "
             "in audit.reasoning.scorer.labels, or with --label"
         )
     return [labels.index(label) for label in wanted]
