@@ -23,10 +23,11 @@ groups:
 
       - alert: SpreadgateProbeHarm
         expr: |
-          max by (job, model, benchmark, dimension) (
+          max by (job, client, template, model, benchmark, dimension) (
             last_over_time(spreadgate_probe_effect_ratio{bound="lower"}[15m]))
           and
-          max by (job, model, benchmark, dimension) (max_over_time(spreadgate_probe_finding_active[15m])) == 1
+          max by (job, client, template, model, benchmark, dimension) (
+            max_over_time(spreadgate_probe_finding_active[15m])) == 1
         labels: {severity: warning}
         annotations:
           summary: Reasoning makes {{ $labels.model }} do worse on {{ $labels.benchmark }} probes ({{ $labels.dimension }})
