@@ -47,8 +47,14 @@ class JsonLog(logging.Handler):
         if len(self._waiting) >= MAX_WAITING_LINES:
             self._lost += 1
             return
-        line = {"time": datetime.now(UTC), "level": level, "process": self._process, "message": message}
-        self._waiting.append(self._encode({**line, **fields}) + b"\n")
+        line = {
+            "time": datetime.now(UTC),
+            "level": level,
+            "process": self._process,
+            "message": message,
+            **fields,
+        }
+        self._waiting.append(self._encode(line) + b"\n")
 
     def drain(self, patience: float = 0.5) -> None:
         if not self._writing.acquire(timeout=patience):

@@ -101,9 +101,20 @@ def check_access(config: Config, environment: Mapping[str, str]) -> None:
         )
     Keyring(config, environment)
     for name, upstream in config.upstreams.items():
+        if _is_own_address(config, upstream.base_url or ""):
+            raise InputError(f"upstreams.{name}.base_url: this is the gateway's own address; change listen")
         upstream_key(name, upstream, environment)
         if upstream.audit_key_env:
             read_key(environment, upstream.audit_key_env, f"upstreams.{name}.audit_key_env")
+
+
+def _is_own_address(config: Config, url: str) -> bool:
+    """Easily done, as vLLM's default port is ours too. Each request would then go round for ever."""
+    host, port = host_and_port(config.listen)
+    same_machine = (
+        {host, "localhost", "127.0.0.1"} if host in ("0.0.0.0", "localhost", "127.0.0.1") else {host}
+    )
+    return urlsplit(url).port == port and urlsplit(url).hostname in same_machine
 
 
 class Provenance(NamedTuple):

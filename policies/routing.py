@@ -12,8 +12,10 @@ MAX_BACKOFF_SECONDS = 8.0
 
 def matches(pattern: str, name: str) -> bool:
     """`*` stands for any text; every other character, for itself. Takes linear time on any input."""
+    if pattern in ("*", name):
+        return True
     if "*" not in pattern:
-        return pattern == name
+        return False
     first, *middle, last = pattern.split("*")
     position, end = len(first), len(name) - len(last)
     if position > end or not (name.startswith(first) and name.endswith(last)):

@@ -4,6 +4,7 @@ import sys
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import brotli
@@ -19,20 +20,21 @@ else:
 
 MAX_DEPTH = 100
 MAX_ENCODINGS = 2
+MAX_MEMBERS = 64
 Shape = TypeVar("Shape")
 # Gives the output, stopping soon after the limit, and whether the input was whole.
 Inflater = Callable[[bytes, int], tuple[bytes, bool]]
 
 
-def _gzip(content: bytes, limit: int) -> tuple[bytes, bool]:
+def _members(new_inflater: Callable[[], Any], content: bytes, limit: int) -> tuple[bytes, bool]:
+    """gzip and zstd allow several compressed parts, one after another."""
     output = bytearray()
-    while content and len(output) <= limit:
-        member = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    for _ in range(MAX_MEMBERS):
+        member = new_inflater()
         output += member.decompress(content, limit + 1)
-        if not member.eof:
-            return bytes(output), False
-        content = member.unused_data
-    return bytes(output), True
+        if not (member.eof and (content := member.unused_data)) or len(output) > limit:
+            return bytes(output), member.eof
+    return b"", False
 
 
 def _deflate(content: bytes, limit: int) -> tuple[bytes, bool]:
@@ -47,17 +49,13 @@ def _brotli(content: bytes, limit: int) -> tuple[bytes, bool]:
     return inflater.process(content, output_buffer_limit=limit + 1), inflater.is_finished()
 
 
-def _zstd(content: bytes, limit: int) -> tuple[bytes, bool]:
-    inflater = zstd.ZstdDecompressor()
-    return inflater.decompress(content, limit + 1), inflater.eof
-
-
+_gzip = partial(_members, partial(zlib.decompressobj, zlib.MAX_WBITS | 16))
 INFLATERS: dict[str, Inflater] = {
     "gzip": _gzip,
     "x-gzip": _gzip,
     "deflate": _deflate,
     "br": _brotli,
-    "zstd": _zstd,
+    "zstd": partial(_members, zstd.ZstdDecompressor),
     "identity": lambda content, _: (content, True),
 }
 

@@ -9,7 +9,7 @@ from audit.dialects.choices import choices_ended, read_choices, single_choice
 # Search and retrieval that the service runs itself: OpenAI, Azure, OpenRouter and xAI, in this order.
 HOSTED_FEATURES = ("web_search_options", "data_sources", "plugins", "search_parameters")
 CAPS = ("max_completion_tokens", "max_tokens")
-OPENAI_MODEL = re.compile(r"(?:openai/|ft:)?(?:gpt-|o)\d")
+OPENAI_MODEL = re.compile(r"(?:openai/|ft:)?(?:gpt-|o)[1-9]")
 
 
 class Chat(Dialect):

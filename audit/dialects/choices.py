@@ -66,7 +66,8 @@ def read_choices(content: bytes, streamed: bool) -> Reply:
     pieces = [decode(data, Piece, "unreadable_reply") for data in events if data.strip() != DONE]
     firsts = [choice for piece in pieces for choice in (piece.choices or []) if not choice.index]
     choices = firsts if streamed else firsts[:1]
-    finish = first_string(*(choice.finish_reason for choice in choices))
+    # Azure's filter may speak after the model has stopped.
+    finish = first_string(*(choice.finish_reason for choice in reversed(choices)))
     if finish == "error" or any(piece.error for piece in pieces):
         raise Unreadable("upstream_error")
     # Some servers end a stream with a finish reason alone.

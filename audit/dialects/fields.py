@@ -145,5 +145,7 @@ def split_thinking(content: str, reasoning: str = "") -> tuple[str, str]:
             answer.append(rest)
         else:
             answer.append(f"<think>{block}")
+    if not thoughts:
+        return content, reasoning
     # llama.cpp can give the same reasoning in both places.
     return "".join(answer).lstrip(), reasoning or "\n".join(filter(None, thoughts))

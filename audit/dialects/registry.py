@@ -12,9 +12,9 @@ DIALECTS: dict[str, Dialect] = {
     dialect.name: dialect for dialect in (Chat(), Completions(), Responses(), Messages())
 }
 _BY_PATH = {dialect.path: dialect for dialect in DIALECTS.values()}
-_PREFIX = re.compile(r"(?:/v1)?(?:/openai(?:/v1|/deployments/[^/]+)?)?")
+PATH_PREFIX = re.compile(r"(?:/v1)?(?:/openai(?:/v1|/deployments/[^/]+)?)?")
 
 
 def dialect_for_path(path: str) -> Dialect | None:
     """Takes a request's path or a sample's. `/v1/threads/x/messages` and its like belong to no dialect."""
-    return _BY_PATH.get(_PREFIX.sub("", path.partition("?")[0], count=1))
+    return _BY_PATH.get(PATH_PREFIX.sub("", path.partition("?")[0], count=1))

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Awaitable
 from contextlib import ExitStack
+from math import isnan, nan
 from pathlib import Path
 from statistics import quantiles
 from time import perf_counter
@@ -37,7 +38,7 @@ def progress(text: str) -> None:
 async def cpu_of(server: Server, work: Awaitable[int]) -> tuple[float, float]:
     """Microseconds for each unit of work: in all processes, and in our proxy process alone."""
     before = server.cpu_seconds(), server.cpu_seconds(PROXY)
-    units = await work
+    units = await work or nan
     return (server.cpu_seconds() - before[0]) / units * 1e6, (
         server.cpu_seconds(PROXY) - before[1]
     ) / units * 1e6
@@ -92,13 +93,16 @@ def added_latency(through: list[float], direct: list[float]) -> list[float]:
 def print_table(rows: dict[str, tuple[float, ...]]) -> None:
     print("| µs (times ours) | CPU a request | CPU a chunk | Added p50 | Added p99 |\n|---|---|---|---|---|")
     for name, row in rows.items():
-        ratios = (
-            "" if name == OURS else f" ({theirs / ours:.1f})"
-            for theirs, ours in zip(row, rows[OURS], strict=True)
+        cells = (
+            cell(value, None if name == OURS else ours) for value, ours in zip(row, rows[OURS], strict=True)
         )
-        print(
-            f"| {name} | {' | '.join(f'{value:,.0f}{ratio}' for value, ratio in zip(row, ratios, strict=True))} |"
-        )
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def cell(value: float, ours: float | None) -> str:
+    if isnan(value):
+        return "failed"
+    return f"{value:,.0f}" if ours is None else f"{value:,.0f} ({value / ours:.1f})"
 
 
 async def memory(folder: Path, model: Server, arguments: argparse.Namespace) -> None:
@@ -109,18 +113,14 @@ async def memory(folder: Path, model: Server, arguments: argparse.Namespace) -> 
         while not (await asyncio.wait([streaming], timeout=0.5))[0]:
             peak = max(peak, ours.megabytes(PROXY))
         lost = streams * chunks - streaming.result()
-        print(
-            f"{streams} open streams: the proxy peaked at {peak:.0f} MB; {lost} of {streams * chunks} chunks lost."
-        )
+        print(f"{streams} streams: proxy {peak:.0f} MB at most; {lost} of {streams * chunks} chunks lost.")
     with servers.spreadgate(folder, model.endpoint.port) as ours:
         sent = 0
         for total in (arguments.requests // 10, arguments.requests):
             sent += await load.saturate(ours.endpoint, CONNECTIONS, seconds=3600, most=total - sent)
             proxy, worker = ours.megabytes(PROXY), ours.megabytes("worker_main")
             supervisor = ours.megabytes() - proxy - worker
-            print(
-                f"After {sent} requests: proxy {proxy:.1f} MB, supervisor {supervisor:.1f}, worker {worker:.1f}."
-            )
+            print(f"{sent} requests: proxy {proxy:.1f} MB, supervisor {supervisor:.1f}, worker {worker:.1f}.")
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import struct
-from contextlib import suppress
 from http import HTTPStatus
 from socket import SO_LINGER, SOL_SOCKET
 from time import monotonic
@@ -65,7 +64,7 @@ class ClientConnection(HttpToolsProtocol):
 
     def reset(self) -> None:
         """Ends the connection in a way that the client must take for a failure."""
-        with suppress(OSError, AttributeError):
+        if not self.transport.is_closing():
             self.transport.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_LINGER, NO_LINGER)
         self.transport.abort()
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from http import HTTPStatus
 from os import urandom
 from time import monotonic
@@ -19,13 +19,21 @@ if TYPE_CHECKING:
     from gateway.proxy.connection import ClientConnection
 
 Scope = Mapping[str, Any]
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Message = Mapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 
 # nginx's status for a client that left before its reply was whole.
 CLIENT_LEFT = 499
 MAX_LOGGED_MODEL = 200
+ID_BYTES = 16
 TRACEPARENT = re.compile(rb"[0-9a-f]{2}-([0-9a-f]{32})-")
+
+
+def request_ids() -> Iterator[str]:
+    """Unguessable, as an id lets its holder label a request. Random bytes are cheaper in bulk."""
+    while True:
+        yield from urandom(ID_BYTES * 256).hex(" ", ID_BYTES).split()
 
 
 class HeldHead:
@@ -63,9 +71,9 @@ class Exchange:
     # HTTP/1.0, which nginx speaks to us by default, has no chunks.
     _ends_by_closing = False
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, request_id: str, scope: Scope, receive: Receive, send: Send) -> None:
         self.started = monotonic()
-        self.id = urandom(16).hex()
+        self.id = request_id
         self.method: str = scope["method"]
         self.path: str = scope["raw_path"].decode("ascii")
         self.query: str = scope["query_string"].decode("ascii", "replace")
@@ -81,7 +89,7 @@ class Exchange:
         self.wants_tunnel: bool = link["wants_tunnel"]
 
     def header(self, name: bytes) -> str:
-        return self.headers.get(name, b"").decode(errors="replace")
+        return self.headers[name].decode("utf-8", "replace") if name in self.headers else ""
 
     def summary(self, endpoint: str, seconds: float) -> dict[str, object]:
         """The request's line in the log. Paths and queries may hold keys, so it names the endpoint only."""
@@ -94,16 +102,20 @@ class Exchange:
             "model": self.model[:MAX_LOGGED_MODEL],
             "status": self.status,
             "attempts": self.attempts,
-            "seconds": round(seconds, 4),
+            "seconds": int(seconds * 1e4) / 1e4,
         }
         if self.error:
             line["error"] = self.error
         if self.usage:
             line["prompt_tokens"] = self.usage.prompt_tokens
             line["completion_tokens"] = self.usage.completion_tokens
-        if trace := TRACEPARENT.match(self.headers.get(b"traceparent", b"")):
+        if b"traceparent" in self.headers and (trace := TRACEPARENT.match(self.headers[b"traceparent"])):
             line["trace_id"] = trace[1].decode()
         return line
+
+    @property
+    def has_whole_body(self) -> bool:
+        return not self._cycle.more_body
 
     def within(self, seconds: float) -> Self:
         self._due = monotonic() + seconds
@@ -186,10 +198,10 @@ class Exchange:
         else:
             self._connection.close()
 
-    def _write(self, message: Mapping[str, Any]) -> Awaitable[None]:
+    def _write(self, message: Message) -> Awaitable[None]:
         return self._write_later(message) if self._cycle.flow.write_paused else self._send(message)
 
-    async def _write_later(self, message: Mapping[str, Any]) -> None:
+    async def _write_later(self, message: Message) -> None:
         try:
             with self.within(self._connection.limits.reader_timeout_seconds):
                 await self._send(message)

@@ -29,13 +29,20 @@ MAX_TEMPLATE_NAME = 200
 
 class Forwarding:
     def __init__(
-        self, setup: Setup, tap: Tap, exchange: Exchange, request: Request, dialect: Dialect | None
+        self,
+        setup: Setup,
+        tap: Tap,
+        exchange: Exchange,
+        request: Request,
+        dialect: Dialect | None,
+        plan: Plan,
     ) -> None:
         self._setup = setup
         self._tap = tap
         self._exchange = exchange
         self._request = request
         self._dialect = dialect
+        self._plan = plan
         self._model = exchange.model
         self._decision = NOT_SAMPLED
         self._decided_for = ""
@@ -43,12 +50,12 @@ class Forwarding:
         self._sent = request
         self._rewritten = False
 
-    async def run(self, plan: Plan) -> None:
-        stops = plan.stops(self._setup.random)
+    async def run(self) -> None:
+        stops = self._plan.stops(self._setup.random)
         self._decide(stops[0].model or self._model)
         relay, outcome = None, "client_left"
         try:
-            relay = await self._reach(plan, stops)
+            relay = await self._reach(stops)
             applied = (self._decision.format or "") if self._rewritten else ""
             await relay.run(self._dialect, [(b"x-spreadgate-format", applied.encode())] if applied else [])
             outcome = ""
@@ -77,8 +84,9 @@ class Forwarding:
     def _template_name(self) -> str | None:
         return self._exchange.header(b"x-spreadgate-template")[:MAX_TEMPLATE_NAME] or None
 
-    async def _reach(self, plan: Plan, stops: Sequence[Stop]) -> Relay:
+    async def _reach(self, stops: Sequence[Stop]) -> Relay:
         """The first reply that no retry would mend, or else the last failure."""
+        plan = self._plan
         last: Relay | Refusal | None = None
         try:
             for stop in self._admitted(stops):

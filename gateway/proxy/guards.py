@@ -1,8 +1,5 @@
 """The checks that a request must pass, each ending in a `Refusal`."""
 
-import re
-from urllib.parse import unquote
-
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, key_in
 from gateway.proxy.refusal import Refusal
@@ -12,7 +9,6 @@ from policies.access import Provenance, may_use
 from policies.config.traffic import Client
 
 ANYONE = Client(name="default", key_env="NO_KEY")
-DOT_SEGMENT = re.compile(r"[/\\]\.\.?(?:[/\\;]|$)")
 FORWARDED = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
 
 
@@ -27,12 +23,6 @@ def identify(setup: Setup, exchange: Exchange) -> Client:
     refusal = Refusal(401, "invalid_api_key", "This gateway needs the key of one of its clients.")
     refusal.headers.append((b"www-authenticate", b"Bearer"))
     raise refusal
-
-
-def check_path(path: str) -> None:
-    """An upstream would resolve `..`, and our key would then reach whatever else that host serves."""
-    if DOT_SEGMENT.search(unquote(unquote(path)) if "%" in path else path):
-        raise Refusal(400, "bad_path", "A path may not hold '.' or '..' as a segment.")
 
 
 def check_models(setup: Setup, exchange: Exchange, client: Client, request: Request) -> None:

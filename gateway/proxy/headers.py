@@ -3,6 +3,7 @@
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from time import time
 
 from gateway.proxy.refusal import Headers
@@ -30,22 +31,26 @@ KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 BEHAVIOUR_HEADERS = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
 
 
-def for_upstream(headers: Headers, withheld: Iterable[bytes]) -> bytes:
+def for_upstream(headers: Headers, withheld: tuple[bytes, ...]) -> bytes:
     """As lines of a request's head. The parser has let no line break into them."""
-    dropped = NOT_SENT_UPSTREAM.union(withheld, _named_in_connection(headers))
+    dropped = _dropped(
+        NOT_SENT_UPSTREAM, withheld, *[value for name, value in headers if name == b"connection"]
+    )
     kept = [header for header in headers if header[0] not in dropped and OUR_PREFIX not in header[0]]
     return b"".join([b"%s: %s\r\n" % header for header in kept])
 
 
 def for_client(raw_headers: Iterable[tuple[bytes, bytes]], no_length: bool) -> Headers:
     headers = [(name.lower(), value) for name, value in raw_headers]
-    dropped = NOT_SENT_BACK.union(_named_in_connection(headers), [b"content-length"] if no_length else [])
+    connection = [value for name, value in headers if name == b"connection"]
+    dropped = _dropped(NOT_SENT_BACK, (b"content-length",) if no_length else (), *connection)
     return [header for header in headers if header[0] not in dropped]
 
 
-def _named_in_connection(headers: Headers) -> list[bytes]:
-    values = [value for name, value in headers if name == b"connection"]
-    return b",".join(values).lower().replace(b",", b" ").split() if values else []
+@lru_cache(maxsize=16)
+def _dropped(always: frozenset[bytes], now: tuple[bytes, ...], *connection: bytes) -> frozenset[bytes]:
+    """Headers that `Connection` names are hop-by-hop too."""
+    return always.union(now, b" ".join(connection).lower().replace(b",", b" ").split())
 
 
 def behaviour_headers(headers: Headers) -> dict[str, str]:

@@ -1,33 +1,19 @@
 """What a proxy process counts of each request. The supervisor adds the processes up."""
 
-import re
+from collections.abc import Iterable
 
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.traffic import NONE, OTHER, ModelLabels, Traffic
-
-ENDPOINT = re.compile(
-    r"(?:/v1)?(?:/openai(?:/v1|/deployments/[^/]+)?)?"
-    r"(/(?:(?:chat/completions|completions|responses|messages|embeddings|moderations|rerank|feedback)$"
-    r"|(?:chat|responses|messages|models|audio|images|videos|files|uploads|batches|conversations|assistants"
-    r"|threads|vector_stores|fine_tuning|realtime)(?=/|$)))"
-)
-
-
-def endpoint_label(path: str) -> str:
-    """Paths hold ids, so all that lies below a resource shares one label."""
-    if not (found := ENDPOINT.match(path)):
-        return OTHER
-    return f"/v1{found[1]}" if found.end() == len(path) else f"/v1{found[1]}/*"
+from gateway.proxy.traffic import NONE, ModelLabels, Traffic
 
 
 class TrafficMeter:
     def __init__(self) -> None:
-        self.models = ModelLabels()
+        self._models = ModelLabels()
         self._traffic = Traffic()
 
     def record(self, exchange: Exchange, endpoint: str, seconds: float) -> None:
         traffic = self._traffic
-        model = self.models.label(exchange.model or NONE, exchange.status < 300)
+        model = self._models.label(exchange.model or NONE, exchange.status < 300)
         upstream = exchange.upstream or NONE
         traffic.counters["requests", upstream, model, endpoint, str(exchange.status)] += 1
         traffic.observe(("request_duration_seconds", upstream, model, endpoint), seconds)
@@ -40,6 +26,10 @@ class TrafficMeter:
             traffic.counters["replies_without_usage", upstream, model] += 1
         if exchange.attempts > 1:
             traffic.counters["retries", upstream] += exchange.attempts - 1
+
+    def reserve_labels(self, models: Iterable[str]) -> None:
+        for model in models:
+            self._models.label(model)
 
     def connected(self, upstream: str, seconds: float) -> None:
         self._traffic.observe(("upstream_connect_seconds", upstream), seconds)

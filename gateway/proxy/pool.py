@@ -43,6 +43,16 @@ class Response:
         self.headers = head.headers
         self.raw_headers = head.raw_headers
         self.content = content
+        self._closed = None if content.is_eof() else protocol.closed
+        if self._closed is None:
+            self._note_bad_framing()
+        else:
+            self._closed.add_done_callback(self._note_bad_framing)
+
+    def _note_bad_framing(self, _: object = None) -> None:
+        """On a malformed chunk aiohttp closes the connection, but leaves the body's reader waiting."""
+        if isinstance(self.protocol.exception(), HttpProcessingError) and not self.content.is_eof():
+            self.content.set_exception(aiohttp.ClientPayloadError())
 
     async def read(self, limit: int) -> bytes:
         content = bytearray()
@@ -54,6 +64,8 @@ class Response:
 
     def close(self) -> None:
         """Only a connection that has sent all of its request and read all of its reply is kept."""
+        if self._closed is not None:
+            self._closed.remove_done_callback(self._note_bad_framing)
         transport = self._connection.transport
         if transport is not None and (not self.content.at_eof() or transport.get_write_buffer_size()):
             _abort(self._connection)
@@ -92,6 +104,9 @@ class Pool:
         if not (reused := protocol in self._used):
             self._used.add(protocol)
             self._on_connect(monotonic() - began)
+            if protocol.closed is not None:
+                # A reset is routine, and asyncio would log it if nobody had looked.
+                protocol.closed.add_done_callback(lambda closed: closed.cancelled() or closed.exception())
         try:
             return Response(connection, protocol, *await _call(protocol, head, body, method == "HEAD"))
         except BaseException as error:

@@ -64,8 +64,7 @@ class Relay:
                 with exchange.within(self._upstream.config.timeout_seconds):
                     piece = await content.readany()
                 exchange.note_first_byte()
-            if dialect and copy.streamed and not self._is_framed() and not copy.has_last_event(dialect):
-                # Where closing the connection ends the body, a crash looks like an end.
+            if self._was_cut(dialect):
                 await exchange.write(piece, more=True)
                 raise aiohttp.ClientPayloadError
         except CALL_ERRORS as error:
@@ -84,8 +83,13 @@ class Relay:
             self._tunnel.close()
         self._response.close()
 
-    def _is_framed(self) -> bool:
-        return "transfer-encoding" in self.headers or "content-length" in self.headers
+    def _was_cut(self, dialect: Dialect | None) -> bool:
+        """Where closing the connection is what ends a body, a crash looks much like an end."""
+        if "content-length" in self.headers or "transfer-encoding" in self.headers or self._tunnel:
+            return False
+        if dialect and self.copy.streamed:
+            return not self.copy.has_last_event(dialect)
+        return isinstance(self._response.protocol.exception(), aiohttp.ClientOSError)
 
     def _client_headers(self, is_error: bool) -> Headers:
         no_length = "transfer-encoding" in self.headers or self.status in BODILESS

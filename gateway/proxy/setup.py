@@ -24,6 +24,8 @@ class Setup:
     def __init__(self, config: Config, environment: Mapping[str, str], meter: TrafficMeter) -> None:
         self.config = config
         self.router = Router(config.upstreams, config.routes)
+        names = (stop.model or plan.route.model for plan in self.router.plans for stop in plan.listed)
+        meter.reserve_labels(name for name in names if "*" not in name)
         self.keyring = Keyring(config, environment)
         self.random = Random()
         self.body_limit = int(config.limits.body_megabytes * MEGABYTE)

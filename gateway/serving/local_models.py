@@ -5,9 +5,11 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
 
 from gateway.serving.children import cancel, child, keep_running, unless_failed
 from policies.config.root import Config
+from policies.config.traffic import LocalOptions
 from policies.errors import InputError, RunError, require_local_extra
 
 logger = logging.getLogger(__name__)
@@ -17,31 +19,45 @@ POLL_SECONDS = 0.1
 KEPT_OUTPUT_BYTES = 4096
 
 
+class Choice(NamedTuple):
+    name: str
+    options: LocalOptions
+
+    def arguments(self) -> list[str]:
+        flags = {"--device": self.options.device, "--dtype": self.options.dtype}
+        trust = ["--trust-remote-code"] if self.options.trust_remote_code else []
+        return [self.name, *(f"{flag}={value}" for flag, value in flags.items() if value), *trust]
+
+
 class LocalModel:
-    def __init__(self, name: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, choice: Choice, on_change: Callable[[], None]) -> None:
         with socket.create_server((HOST, 0)) as probe:
             self.port: int = probe.getsockname()[1]
-        self._name = name
+        self._name = choice.name
+        self._arguments = [*choice.arguments(), "--port", self.port]
         self._on_change = on_change
         self._has_loaded = False
         self.loaded = asyncio.Event()
-        self.task = asyncio.create_task(keep_running(f"the local model {name}", self._run_once))
+        self.task = asyncio.create_task(keep_running(f"the local model {self._name}", self._run_once))
 
     async def _run_once(self) -> int:
         logger.info("loading the local model %s", self._name)
         pipe = asyncio.subprocess.PIPE
-        async with child("gateway.local_server", self._name, "--port", self.port, stderr=pipe) as process:
+        async with child("gateway.local_server", *self._arguments, stderr=pipe) as process:
             watching = asyncio.create_task(self._watch_loading())
             try:
                 last_words = await _last_line(process.stderr)
                 code = await process.wait()
             finally:
+                was_loaded = self.loaded.is_set()
                 self.loaded.clear()
                 await cancel(watching)
         if not self._has_loaded:
             if code == InputError.exit_code:
                 raise InputError(last_words)
             raise RunError(f"the local model {self._name} ended with code {code} while loading: {last_words}")
+        if not was_loaded:
+            logger.error("the local model %s could not be loaded again: %s", self._name, last_words)
         self._on_change()
         return code
 
@@ -76,42 +92,41 @@ class LocalModels:
 
     def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
         self._on_change = on_change
-        self._models: dict[str, LocalModel] = {}
+        self._models: dict[Choice, LocalModel] = {}
 
     def start(self, config: Config) -> Config:
         """The config with a `base_url` beside each `local_model`. The models go on loading."""
         upstreams = dict(config.upstreams)
-        for name, upstream in config.upstreams.items():
-            if model := upstream.local_model:
-                require_local_extra(f"the local model {model}")
-                if model not in self._models:
-                    self._models[model] = LocalModel(model, self._on_change)
-                base_url = f"http://{HOST}:{self._models[model].port}/v1"
-                upstreams[name] = upstream.model_copy(update={"base_url": base_url})
+        for name, choice in _choices(config).items():
+            require_local_extra(f"the local model {choice.name}")
+            if choice not in self._models:
+                self._models[choice] = LocalModel(choice, self._on_change)
+            base_url = f"http://{HOST}:{self._models[choice].port}/v1"
+            upstreams[name] = upstreams[name].model_copy(update={"base_url": base_url})
         return config.model_copy(update={"upstreams": upstreams})
 
     async def wait_until_loaded(self, config: Config) -> None:
         """Raises as soon as one of them proves unloadable, with its name and the reason."""
-        models = [self._models[name] for name in _model_names(config)]
+        models = [self._models[choice] for choice in _choices(config).values()]
         await asyncio.gather(*(unless_failed(model.loaded.wait(), model.task) for model in models))
 
     def loading(self, config: Config) -> frozenset[str]:
-        return frozenset(
-            name
-            for name, upstream in config.upstreams.items()
-            if upstream.local_model and not self._models[upstream.local_model].loaded.is_set()
-        )
+        choices = _choices(config).items()
+        return frozenset(name for name, choice in choices if not self._models[choice].loaded.is_set())
 
     def release_unused(self, config: Config) -> list[asyncio.Task[None]]:
         """Forgets the models that this config does not name. Cancelling a task stops its model."""
-        return [self._models.pop(name).task for name in self._models.keys() - _model_names(config)]
+        return [self._models.pop(choice).task for choice in self._models.keys() - _choices(config).values()]
 
     async def stop(self) -> None:
         await cancel(*(model.task for model in self._models.values()))
 
 
-def _model_names(config: Config) -> set[str]:
-    return {upstream.local_model for upstream in config.upstreams.values() if upstream.local_model}
+def _choices(config: Config) -> dict[str, Choice]:
+    upstreams = config.upstreams.items()
+    return {
+        name: Choice(each.local_model, each.local_options) for name, each in upstreams if each.local_model
+    }
 
 
 @asynccontextmanager

@@ -86,6 +86,8 @@ class Supervisor:
         except BaseException:
             await cancel(*self._models.release_unused(self.config))
             raise
+        if config == self.config:
+            return
         self.config = config
         self._send_orders()
         await self._proxies_answered()

@@ -26,7 +26,9 @@ LISTEN = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]+)):([0-9]{1,5})")
 def _check_base_url(url: str) -> str:
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = (
+            parts.scheme in ("http", "https") and (parts.hostname or "").encode("idna") and parts.port != 0
+        )
     except ValueError:
         usable = False
     if not usable or not re.fullmatch(r"[!-~]+", url) or "#" in url:
@@ -58,11 +60,21 @@ class Breaker(Section):
     """How long it stays open before one request tries the upstream again."""
 
 
+class LocalOptions(Section):
+    device: Annotated[str, Field(pattern=r"^[a-z]+(:[0-9]+)?$")] | None = None
+    """Such as `cpu` or `cuda:1`; by default a GPU if there is one."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """By default float32 on a CPU, and elsewhere the model's own."""
+    trust_remote_code: bool = False
+    """Run Python code that comes with the model."""
+
+
 class Upstream(Section):
     base_url: Annotated[str, Field(max_length=2000), AfterValidator(_check_base_url)] | None = None
     """Where the API lives, such as `https://api.openai.com/v1`."""
     local_model: Name | None = None
     """A hub name or a folder, served from a process of its own."""
+    local_options: LocalOptions = LocalOptions()
     api_key_env: VariableName | None = None
     """The variable with the key to send. Without it, the caller's own key passes through."""
     audit_key_env: VariableName | None = None

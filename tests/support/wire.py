@@ -7,6 +7,7 @@ import socketserver
 import threading
 from contextlib import suppress
 
+from gateway.proxy.connection import NO_LINGER
 from tests.support.gateway import Answer
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -59,6 +60,10 @@ class RawCall(socketserver.StreamRequestHandler):
 
     def hang_up(self):
         self.request.shutdown(socket.SHUT_RDWR)
+
+    def reset(self):
+        self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
+        socket.close(self.request.detach())
 
     def wait_for_close(self):
         with suppress(ConnectionError):

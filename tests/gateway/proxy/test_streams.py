@@ -146,6 +146,28 @@ def test_a_broken_stream_is_not_retried_and_ends_in_a_failure(start, raw, spare)
         read_with_openai(proxy)
 
 
+def test_a_bad_chunk_breaks_the_stream(proxy, raw):
+    seen = threading.Event()
+    raw.script = lambda call: (
+        call.send(STREAM_HEAD + chunk(delta("one"))) or (seen.wait(PATIENCE) and b"zz\r\n")
+    )
+    with RawClient(proxy.port, request()) as client:
+        client.read_until(b"one")
+        seen.set()
+        assert b"upstream_broken" in client.read_to_end()
+
+
+def test_a_body_that_ends_in_a_reset_is_not_whole(proxy, raw):
+    seen = threading.Event()
+    raw.script = lambda call: (
+        call.send(b"HTTP/1.0 200 OK\r\n\r\nhalf") or (seen.wait(PATIENCE) and call.reset())
+    )
+    with RawClient(proxy.port, request(b"", b"GET /v1/files/f/content")) as client:
+        client.read_until(b"half")
+        seen.set()
+        assert not client.read_to_end().endswith(LAST_CHUNK)
+
+
 def test_no_event_of_ours_is_spliced_into_half_an_event(proxy, raw):
     raw.script = lambda call: call.send(STREAM_HEAD + chunk(b'data: {"cho')) or call.hang_up()
     with RawClient(proxy.port, request()) as client:
