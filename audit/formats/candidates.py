@@ -12,14 +12,16 @@ from audit.formats.sites import Values
 # The paper found that separators and numbering matter most, so they get more than one early turn.
 _EARLY_VALUES = {"separator": 6, "numbering": 3, "joiner": 3}
 _USUAL_EARLY_VALUES = 2
-_DRAWS_PER_FORMAT = 200
-_LISTABLE = 20_000
+_DRAWS_PER_FORMAT = 100
+_LISTABLE = 5000
 
 
-def live_candidates(grammar: Grammar, count: int) -> list[Format]:
+def live_candidates(
+    grammar: Grammar, count: int, keep: Callable[[Format], bool] | None = None
+) -> list[Format]:
     """Single changes first, so that a finding can name its cause; then pairs of them, and wider mixes."""
     assignments = chain(_single_changes(grammar, early=True), _later_changes(grammar, count))
-    return list(islice(_distinct(grammar, assignments), count))
+    return list(islice(filter(keep, _distinct(grammar, assignments)), count))
 
 
 def sample_formats(
@@ -51,12 +53,9 @@ def _distinct(grammar: Grammar, assignments: Iterable[Values]) -> Iterator[Forma
                 yield layout
 
 
-def _live_values(grammar: Grammar) -> dict[str, list[str]]:
-    """An empty joiner or separator glues words together, which nobody would do to a live prompt."""
+def _other_values(grammar: Grammar) -> dict[str, list[str]]:
     return {
-        feature.name: [
-            value for value in grammar.distinct_values(feature)[1:] if value or feature.kind == "tag_padding"
-        ]
+        feature.name: list(grammar.distinct_values(feature)[1:])
         for feature in sorted(grammar.features, key=lambda feature: feature.kind != "separator")
     }
 
@@ -65,7 +64,7 @@ def _single_changes(grammar: Grammar, early: bool) -> Iterator[Values]:
     """The features take turns."""
     kinds = {feature.name: feature.kind for feature in grammar.features}
     queues = []
-    for name, values in _live_values(grammar).items():
+    for name, values in _other_values(grammar).items():
         cut = _EARLY_VALUES.get(kinds[name], _USUAL_EARLY_VALUES)
         queues.append([{name: value} for value in (values[:cut] if early else values[cut:])])
     return filter(None, chain.from_iterable(zip_longest(*queues)))
@@ -74,7 +73,7 @@ def _single_changes(grammar: Grammar, early: bool) -> Iterator[Values]:
 def _later_changes(grammar: Grammar, count: int) -> Iterator[Values]:
     """The rarer single changes alternate with mixes."""
     generator = random.Random(0)
-    choices = {name: values for name, values in _live_values(grammar).items() if values}
+    choices = _other_values(grammar)
 
     def mix() -> Values:
         size = min(len(choices), generator.choice((2, 2, 3, 4)))
@@ -87,7 +86,7 @@ def _later_changes(grammar: Grammar, count: int) -> Iterator[Values]:
 def _uniform(grammar: Grammar, generator: random.Random, count: int) -> Iterator[Values]:
     """A small space is shuffled whole, so that asking for more formats than it has ends, with all of them."""
     choices = {feature.name: grammar.distinct_values(feature) for feature in grammar.features}
-    if prod(map(len, choices.values())) <= max(_LISTABLE, 4 * count):
+    if prod(map(len, choices.values())) <= max(_LISTABLE, 20 * count):
         rows = list(product(*choices.values()))
         generator.shuffle(rows)
         return (dict(zip(choices, row, strict=True)) for row in rows)

@@ -5,42 +5,12 @@ from collections.abc import Callable
 import msgspec
 
 # FormatSpread's sets (Sclar et al., 2023), with the likeliest to matter first.
+_ONE_LINE_SEPARATORS = (" : ", ":: ", " - ", "\t", ": ", "::", "::: ", " ", "- ", "")
+_ONE_LINE_JOINERS = (" -- ", ", ", " <sep> ", ". ", "  ", " , ", " ,  ", "")
 PAPER_VALUES = {
-    "separator": (
-        ":",
-        " : ",
-        ":: ",
-        " - ",
-        "\t",
-        "\n ",
-        ": ",
-        "::",
-        "::: ",
-        " ",
-        "- ",
-        "\n\t",
-        "\n    ",
-        " \n\t",
-        "",
-    ),
+    "separator": (":", *_ONE_LINE_SEPARATORS, "\n ", "\n\t", "\n    ", " \n\t"),
     "casing": ("upper", "lower", "title", "identity"),
-    "joiner": (
-        " ",
-        " || ",
-        "; \n",
-        " \n",
-        " -- ",
-        "\n",
-        ", ",
-        " <sep> ",
-        "\n ",
-        ". ",
-        "  ",
-        " \n ",
-        " , ",
-        " ,  ",
-        "",
-    ),
+    "joiner": (" ", " || ", "; \n", " \n", "\n", "\n ", " \n ", *_ONE_LINE_JOINERS),
     "numbering": ("A", "1", "i", "a", "I", "Ⅰ"),
     "item_wrapper": ("({})", "{}.", "{})", "[{}]", "<{}>", "{} )"),
     "item_gap": ("  ", "\t", " ", ""),
@@ -57,6 +27,11 @@ WIDER_VALUES = {
     "bullet": ("*", "•", "+", "-"),
     "delimiter": tuple(character * length for length in (3, 20, 5) for character in "=-*"),
     "fence": ('"""', "~~~", "```"),
+}
+# An empty gap or joiner glues words together, which must not happen to a request that may be served.
+LIVE_VALUES = {
+    kind: tuple(value for value in values if value or kind == "tag_padding")
+    for kind, values in WIDER_VALUES.items()
 }
 FULL_WIDTH_SEPARATORS = (": ", "：", "：\n")
 CASINGS: dict[str, Callable[[str], str]] = {

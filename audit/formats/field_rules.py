@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 from audit.formats.features import CASINGS, FULL_WIDTH_SEPARATORS
 from audit.formats.fields import Field
-from audit.formats.locks import DESCRIBED, IN_FORMAT, Cause
+from audit.formats.locks import DESCRIBED, Cause
 from audit.formats.machine import Span
 from audit.formats.options import PICKED, are_options, option_lock
 from audit.formats.page import Page
@@ -40,8 +40,8 @@ def written(page: Page, field: Field) -> str:
 
 
 def label_lock(sites: Sites, page: Page, field: Field) -> Cause | None:
-    in_block = sites.locks.in_block(page, field.head)
-    return sites.locks.on_label(field.name, written(page, field)) or (IN_FORMAT if in_block else None)
+    by_name = sites.locks.on_label(field.name, written(page, field))
+    return by_name or sites.locks.on_place(page, _head_span(page, field))
 
 
 def _free_fields(sites: Sites, page: Page) -> list[Field]:
@@ -71,7 +71,7 @@ def _vary_list(sites: Sites, page: Page, items: list[Field]) -> list[Field]:
     whole = next(filter(None, (label_lock(sites, page, field) for field in items)), None)
     markers = None if answered else option_lock(page, items, sites.locks.prose, sites.answers)
     if whole or markers:
-        is_whole = bool(whole) or markers is PICKED or not items[0].name
+        is_whole = bool(whole) or markers is PICKED or are_options(page, items) or not items[0].name
         for field in items:
             assert field.item
             sites.is_locked(
@@ -80,9 +80,8 @@ def _vary_list(sites: Sites, page: Page, items: list[Field]) -> list[Field]:
         return [] if is_whole else items
     # Offline, a marker that the prose shows is renumbered with it, but keeps its brackets.
     shown = any(field.item and page.at(field.item.marker) in sites.locks.prose.text for field in items[1:])
-    numbering = [_vary_marker(sites, page, items, index, answered and shown) for index in range(len(items))][
-        0
-    ]
+    for index in range(len(items)):
+        numbering = _vary_marker(sites, page, items, index, answered and shown)
     if answered and numbering:
         sites.options = numbering, [field.item.label for field in items if field.item]
     # A fixed list of rules offers its markers and no more.
@@ -174,7 +173,9 @@ def _vary_mark(sites: Sites, page: Page, field: Field, choices: list[str]) -> No
         for each in sites.features.values()
         if each.kind == "separator" and each.original.rstrip() == mark
     ]
-    # The field just before is the likeliest to have been written alike.
+    # The same label in an example says best how this one was meant.
+    alike = {site.features[0] for site in sites.sites if site.head == written(page, field)}
+    kin.sort(key=lambda feature: feature.name in alike)
     name = kin[-1].name if kin else sites.feature("separator", mark, choices)
     if name and mark:
         # With no mark and no space of its own, the label would be a bare word.
@@ -186,7 +187,7 @@ def _vary_mark(sites: Sites, page: Page, field: Field, choices: list[str]) -> No
 def _guard_transcript(sites: Sites, page: Page) -> None:
     """Data that holds the prompt's last label is earlier turns, which would stay in the old format."""
     last = page.fields[-1] if page.fields else None
-    if last and not page.text[last.separator[1] :].strip():
+    if last and page.ends_with(last):
         turn = ["\n" + written(page, last)]
         sites.sites[:] = [
             replace(site, forbids=lambda _: turn)
@@ -255,8 +256,7 @@ def _vary_run(
         breaks = any(not separators[field] and "\n" in page.at(field.separator) for field in fields)
         if (
             breaks
-            or (fields[-1].is_open
-            and page.text[fields[-1].end :].strip())
+            or (fields[-1].is_open and page.text[fields[-1].end :].strip())
             or sites.locks.prose.describes("joiner")
         ):
             sites.narrow(name, lambda joiner: "\n" in joiner)

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from audit.formats.machine import Span
-from audit.templates.lines import NAME_PATTERN, is_label
+from audit.templates.lines import LINE, NAME_PATTERN, is_instruction, is_label
 from audit.templates.numbering import NUMBER_PATTERN, STYLES, number_label
 from audit.templates.sketch import SLOT
 
-_MARK = r"(?: ?:{1,3}|：| ?-(?= )|\t)"
+_MARK = r"(?: ?:{1,3}|：| ?-(?= )| -$|\t)"
 _PLAIN = re.compile(rf"(?P<name>{NAME_PATTERN})(?P<separator>{_MARK}[ \t]*)")
 _WRAPPED = re.compile(
     rf"(?:\*\*(?P<bold>{NAME_PATTERN})(?:[:：]\*\*|\*\*[:：]|\*\*(?=\s*$))"
@@ -27,8 +28,8 @@ _SENTENCE_START = re.compile(r"[.!?] +|[。！？]")
 _JOINER = r" (?:--|\|\|?|<sep>|,) +|[,;.] +|[，；]| +|\t"
 _AFTER_SLOT = re.compile(rf"{SLOT}[\"'”]?(?P<joiner>{_JOINER})")
 _IN_EXAMPLE = re.compile(rf"(?<=\S)(?P<joiner>{_JOINER})")
+_TEXT_END = re.compile(r"\s*\Z")
 _VALUE_BELOW = re.compile(rf"\r?\n(?:\r?\n)?[ \t]*(?={SLOT})")
-_LINE = re.compile(r"[^\r\n]+")
 
 
 @dataclass(frozen=True)
@@ -61,23 +62,38 @@ class Field:
     # Where the text that joins it to the field before starts, on the same line.
     joiner_start: int | None = None
 
+    @property
+    def shape(self) -> tuple[str, str]:
+        return self.name, self.item.wrapper if self.item else ""
+
     def value(self, text: str) -> str:
         return text[self.separator[1] : self.end]
 
 
+class _Known(NamedTuple):
+    """The labels that hold data, and the shapes of those that do so in mid-line."""
+
+    names: frozenset[str] = frozenset()
+    inline: frozenset[tuple[str, str]] = frozenset()
+
+
 def find_fields(text: str) -> list[Field]:
     """`text` has its machine parts blanked. A label that holds data somewhere is known in examples too."""
-    lines = [line.span() for line in _LINE.finditer(text)]
-    sure = [field for line in lines for readings in _readings(text, line, set()) for field in readings]
-    known = {field.name for field in sure if text.startswith(SLOT, field.separator[1]) or field.is_open}
-    fields = _settle([readings for line in lines for readings in _readings(text, line, known - {""})])
+    lines = [line.span() for line in LINE.finditer(text)]
+    sure = [field for line in lines for readings in _readings(text, line, _Known()) for field in readings]
+    live = [field for field in sure if text.startswith(SLOT, field.separator[1]) or field.is_open]
+    known = _Known(
+        frozenset(field.name for field in live),
+        frozenset(field.shape for field in live if field.joiner_start is not None),
+    )
+    fields = _settle([readings for line in lines for readings in _readings(text, line, known)])
     return [
         _with_end(text, field, following)
         for field, following in zip(fields, [*fields[1:], None], strict=False)
     ]
 
 
-def _readings(text: str, line: Span, known: set[str]) -> Iterator[list[Field]]:
+def _readings(text: str, line: Span, known: _Known) -> Iterator[list[Field]]:
     """For each place in a line where a field may start, the ways to read it: as an item, then as a label."""
     start, end = line
     prefix = _PREFIX.match(text, start, end)
@@ -87,45 +103,48 @@ def _readings(text: str, line: Span, known: set[str]) -> Iterator[list[Field]]:
         replace(field, start=prefix.start("start"), is_marked_up=bool(markup))
         for field in _heads(text, prefix.end(), end, known, keeps_line=markup.startswith("#"))
     ]
-    first = first or _after_prose(text, start, end, known)
-    if first:
-        yield first
-    position = first[0].separator[1] if first else start
-    if first and not first[0].item and (items := [f for f in _heads(text, position, end, known) if f.item]):
-        yield items
-    yield from _inline(text, position, end, known) if first else ()
+    readings = first or _after_prose(text, start, end, known)
+    while readings:
+        yield readings
+        position = readings[0].separator[1]
+        items = [] if readings[0].item else _items_at(text, position, end)
+        readings = items or _next_in_line(text, position, end, known)
 
 
-def _after_prose(text: str, start: int, end: int, known: set[str]) -> list[Field]:
+def _items_at(text: str, at: int, end: int) -> list[Field]:
+    return [field for field in _heads(text, at, end, _Known()) if field.item]
+
+
+def _after_prose(text: str, start: int, end: int, known: _Known) -> list[Field]:
     for stop in _SENTENCE_START.finditer(text, start, end):
         for field in _heads(text, stop.end(), end, known):
             holds_data = text[field.separator[1] : field.separator[1] + 2].lstrip("\"'“").startswith(SLOT)
-            if not field.item and (holds_data or not text[field.separator[1] :].strip()):
+            if not field.item and (holds_data or _TEXT_END.match(text, field.separator[1])):
                 return [field]
     return []
 
 
-def _inline(text: str, position: int, end: int, known: set[str]) -> Iterator[list[Field]]:
-    while joiner := _IN_EXAMPLE.search(text, position, end):
+def _next_in_line(text: str, position: int, end: int, known: _Known) -> list[Field]:
+    for joiner in _IN_EXAMPLE.finditer(text, position, end):
         follows_slot = bool(_AFTER_SLOT.search(text, max(0, joiner.start() - 2), joiner.end()))
         found = [
             replace(field, joiner_start=joiner.start())
             for field in _heads(text, joiner.end(), end, known)
-            if (field.name in known and not field.item)
-            or (follows_slot and _starts_afresh(text, field, known))
+            if field.shape in known.inline or (follows_slot and _starts_afresh(text, field, end))
         ]
         if found:
-            yield found
-        position = found[0].separator[1] if found else joiner.end()
+            return found
+    return []
 
 
-def _starts_afresh(text: str, field: Field, known: set[str]) -> bool:
+def _starts_afresh(text: str, field: Field, end: int) -> bool:
     """After a slot, `{} and then: {}` is prose, where `{} Question: {}` is a field."""
-    holds_data = text.startswith(SLOT, field.separator[1]) or field.is_open
-    return holds_data and (not field.name[:1].islower() or " " not in field.name or field.name in known)
+    after = field.separator[1]
+    holds_data = field.is_open or text.startswith(SLOT, after) or bool(_items_at(text, after, end))
+    return holds_data and not (field.name[:1].islower() and " " in field.name)
 
 
-def _heads(text: str, at: int, end: int, known: set[str], keeps_line: bool = False) -> Iterator[Field]:
+def _heads(text: str, at: int, end: int, known: _Known, keeps_line: bool = False) -> Iterator[Field]:
     if found := _ITEM.match(text, at, end):
         number = next(group for group in ("round", "square", "angle", "bare") if found[group])
         marker = found.span("marker")
@@ -146,7 +165,14 @@ def _heads(text: str, at: int, end: int, known: set[str], keeps_line: bool = Fal
         # A dash or a tight colon is a separator only before data: think of `10:30` and `well - maybe`.
         separator = found["separator"]
         is_plain = "：" in separator or (":" in separator and (separator[-1] in " \t" or found.end() == end))
-        if is_plain or text.startswith(SLOT, found.end()) or field.name in known:
+        ends_prompt = bool(_TEXT_END.match(text, found.end()))
+        is_order = found.end() == end and not ends_prompt and is_instruction(field.name)
+        if (
+            (is_plain and not is_order)
+            or ends_prompt
+            or text.startswith(SLOT, found.end())
+            or field.name in known.names
+        ):
             yield _look_below(text, field, end, keeps_line)
 
 
@@ -165,14 +191,13 @@ def _settle(places: list[list[Field]]) -> list[Field]:
     current: dict[tuple[str, str], list[int]] = {}
     items = {index: place[0].item for index, place in enumerate(places) if place[0].item}
     for index, item in items.items():
-        shape = places[index][0].name, item.wrapper
+        shape = places[index][0].shape
         series = current.get(shape)
         if series and item.label == number_label(items[series[0]].label, len(series)):
             series.append(index)
         elif item.label in STYLES:
-            lists.append(current.setdefault(shape, []) if series is None else [])
-            current[shape] = lists[-1]
-            lists[-1].append(index)
+            current[shape] = [index]
+            lists.append(current[shape])
     chosen = {
         index: replace(
             places[index][0], item=replace(items[index], style=items[series[0]].label, series=number)
@@ -188,7 +213,7 @@ def _settle(places: list[list[Field]]) -> list[Field]:
 def _with_end(text: str, field: Field, following: Field | None) -> Field:
     """A value runs to the end of its line, or to the joiner of the next field on that line."""
     start = field.separator[1]
-    line = None if field.is_open else _LINE.match(text, start)
+    line = None if field.is_open else LINE.match(text, start)
     end = line.end() if line else start
     if following and following.start <= end:
         return replace(field, end=max(start, following.joiner_start or following.start))

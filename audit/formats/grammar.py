@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import product
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from audit.formats.features import PAPER_VALUES, WIDER_VALUES, Feature
+from audit.formats.features import LIVE_VALUES, PAPER_VALUES, WIDER_VALUES, Feature
 from audit.formats.field_rules import vary_fields
 from audit.formats.format import ORIGINAL, Format
 from audit.formats.locks import MACHINE, NOT_TEMPLATE, Locks
@@ -59,7 +60,7 @@ class Grammar:
         self._originals = {name: feature.original for name, feature in self._found.features.items()}
         self._sites = _without_overlaps(self._found.sites)
         for name in self._originals if template.stop else ():
-            self._found.narrow(name, lambda value, name=name: self._keeps_stops({name: value}))  # type: ignore[misc]
+            self._found.narrow(name, partial(self._keeps_stops_alone, name))
         self._distinct = {
             name: self._distinct_values(feature) for name, feature in self._found.features.items()
         }
@@ -130,6 +131,9 @@ class Grammar:
             for joiner, separator in self._found.line_rules
         )
 
+    def _keeps_stops_alone(self, name: str, value: str) -> bool:
+        return self._keeps_stops({name: value})
+
     def _keeps_stops(self, values: Values) -> bool:
         """No stop sequence gains or loses a match."""
         if not self.template.stop:
@@ -195,12 +199,10 @@ def _find_sites(
     replies = [page for page in pages if page.role in REPLY_ROLES]
     shown = [page.text for page in replies]
     shown += [field.value(page.text) for page in pages for field in page.fields if not field.item]
-    in_replies = [field.name for page in replies for field in page.fields]
-    in_replies += [section.name for page in replies for section in page.sections]
     sites = Sites(
         own,
-        Locks(template, own, locked_labels, in_replies),
-        PAPER_VALUES if paper_only else WIDER_VALUES,
+        Locks(template, pages, locked_labels),
+        PAPER_VALUES if paper_only else WIDER_VALUES if own_answers else LIVE_VALUES,
         own_answers,
         {answer.strip(" \r\n.()[]") for answer in shown},
     )
@@ -222,10 +224,11 @@ def _renumber_mentions(sites: Sites, pages: list[Page]) -> None:
     for page in pages:
         heads = [field.head for field in page.fields if field.item or field.name in labels]
         for span in mentions(blank(page.specimen.text, heads).replace("\ufdef", "_"), labels):
-            index = labels.index(page.at(span))
-            sites.add(
-                Site(page, span, (name,), lambda values, at=index: number_label(values[name], at) or "")
-            )  # type: ignore[misc]
+            sites.add(Site(page, span, (name,), partial(_label_at, name, labels.index(page.at(span)))))
+
+
+def _label_at(numbering: str, index: int, values: Values) -> str:
+    return number_label(values[numbering], index) or ""
 
 
 def _without_overlaps(sites: list[Site]) -> list[Site]:

@@ -6,12 +6,13 @@ from typing import Literal
 
 import msgspec
 
+from audit.formats.examples import Examples
 from audit.formats.machine import Span
 from audit.formats.page import Page
 from audit.formats.prose import Prose
 from audit.formats.reply_format import format_blocks, reply_names
 from audit.templates.lines import name_of
-from audit.templates.template import Template
+from audit.templates.template import REPLY_ROLES, Template
 
 Reason = Literal[
     "configured",
@@ -27,6 +28,7 @@ Cause = tuple[Reason, str]
 CONFIGURED: Cause = "configured", "It is in the list of locked labels."
 IN_FORMAT: Cause = "reply_format", "It shows the model how to write its reply."
 IN_SCHEMA: Cause = "reply_format", "It is a key of the reply's schema."
+ASKS_FOR_JSON: Cause = "reply_format", "JSON mode needs the word as it is."
 IN_REPLY: Cause = "reply_format", "Assistant turns use it."
 STOPS: Cause = "stop_sequence", "A stop sequence overlaps it."
 NAMED: Cause = "named_in_prose", "The prompt's own words name it."
@@ -34,12 +36,11 @@ DESCRIBED: Cause = "named_in_prose", "The prompt's own words describe it."
 UNCLEAR: Cause = "named_in_prose", "The prompt's own words may describe it; only English is read."
 MACHINE: Cause = "machine_text", "It is JSON, code, YAML or fenced text."
 RESERVED: Cause = "machine_text", "It is HTML, or a token of a model's chat template."
+IN_EXAMPLE: Cause = "not_template", "It is part of a value in a fixed example."
 NOT_TEMPLATE: Cause = "not_template", "Assistant turns and tool results are never changed."
 
-_RESERVED_TAGS = frozenset(
-    ["a", "b", "i", "p", "s", "u", "br", "em", "h1", "h2", "h3", "h4", "li", "ol", "td", "th", "tr", "ul", "div", "img", "pre", "sys", "body", "head", "html", "span", "table", "think", "strong"]
-)
-_RESERVED_LABELS = frozenset({"inst", "sys", "system prompt", "mask", "cls", "sep"})
+_RESERVED_TAG = re.compile(r"[abipsu]|br|em|h[1-6]|li|[ou]l|t[dhr]|div|img|pre|sys|span|table|think|strong")
+_RESERVED_LABELS = frozenset({"inst", "sys", "mask", "cls", "sep"})
 
 
 class Lock(msgspec.Struct, frozen=True):
@@ -51,13 +52,10 @@ class Lock(msgspec.Struct, frozen=True):
 class Locks:
     """A label that is locked in one place is locked wherever it occurs."""
 
-    def __init__(
-        self,
-        template: Template,
-        pages: Sequence[Page],
-        locked_labels: Iterable[str],
-        in_replies: Iterable[str],
-    ) -> None:
+    def __init__(self, template: Template, all_pages: Sequence[Page], locked_labels: Iterable[str]) -> None:
+        pages = [page for page in all_pages if page.role not in REPLY_ROLES]
+        in_replies = [name for page in all_pages if page.role in REPLY_ROLES for name, _ in _names(page)]
+        self._examples = Examples(all_pages)
         self.prose = Prose(pages)
         self._stops = [stop.strip() for stop in template.stop if stop.strip()]
         self._blocks = {page: list(format_blocks(page)) for page in pages}
@@ -68,7 +66,7 @@ class Locks:
                 name_of(name): IN_FORMAT
                 for page in pages
                 for name, span in _names(page)
-                if self.in_block(page, span)
+                if self._in_block(page, span)
             },
             **dict.fromkeys((*template.reply_labels, *map(name_of, in_replies)), IN_REPLY),
             **{name_of(label): CONFIGURED for label in (*template.locked_labels, *locked_labels)},
@@ -76,7 +74,12 @@ class Locks:
         self._by_name.pop("", None)
         self._named: dict[str, bool] = {}
 
-    def in_block(self, page: Page, span: Span) -> bool:
+    def on_place(self, page: Page, span: Span) -> Cause | None:
+        if self._in_block(page, span):
+            return IN_FORMAT
+        return IN_EXAMPLE if self._examples.hold(page, span) else None
+
+    def _in_block(self, page: Page, span: Span) -> bool:
         return any(start <= span[0] < end for start, end in self._blocks[page])
 
     def on_label(self, name: str, written: str) -> Cause | None:
@@ -84,6 +87,8 @@ class Locks:
         key = name_of(name)
         if key in self._by_name:
             return self._by_name[key]
+        if "json" in key.split():
+            return ASKS_FOR_JSON
         if _squashed(name) in self._keys:
             return IN_SCHEMA
         if self._overlaps_stop(written) or (
@@ -97,7 +102,7 @@ class Locks:
         return NAMED if self._named[name] else None
 
     def on_tag(self, name: str) -> Cause | None:
-        if name.lower() in _RESERVED_TAGS:
+        if _RESERVED_TAG.fullmatch(name.lower()):
             return RESERVED
         return self.on_label(name, f"<{name}></{name}>") or (
             DESCRIBED if self.prose.describes("tag") else None
@@ -106,15 +111,14 @@ class Locks:
     def on_markup(self, kind: str, page: Page, span: Span) -> Cause | None:
         """For bullets, delimiter lines and fences, which have no name."""
         written = page.at(span)
-        if self.in_block(page, span):
-            return IN_FORMAT
+        if cause := self.on_place(page, span):
+            return cause
         if self._overlaps_stop(written):
             return STOPS
         shown = re.search(rf"[\"'`“]{re.escape(written)} ?[\"'`”]", self.prose.text)
         if self.prose.describes(kind) or shown or (len(written) > 2 and written[:3] in self.prose.text):
             return DESCRIBED
-        in_other_language = not self.prose.is_english and re.search(r"[^\W\d_]", self.prose.text)
-        return UNCLEAR if kind != "bullet" and in_other_language else None
+        return UNCLEAR if kind != "bullet" and self.prose.is_foreign else None
 
     def _overlaps_stop(self, written: str) -> bool:
         written = written.strip()

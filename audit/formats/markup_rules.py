@@ -8,11 +8,10 @@ from audit.formats.field_rules import label_lock
 from audit.formats.locks import DESCRIBED, Cause
 from audit.formats.page import Heading, Page, Section
 from audit.formats.sites import Site, Sites, Values
-from audit.templates.lines import BULLET, RULE, words
+from audit.templates.lines import BULLET, LINE, RULE, words
 from audit.templates.sketch import SLOT
 
 _DEEPEST_HEADING = 4
-_LINE = re.compile(r"[^\r\n]+")
 _GAP_BELOW = re.compile(r"(?:\r?\n){1,2}(?=[ \t]*\S)")
 _TITLE_WORDS = re.compile(r"[^\W\d_](?:[^\d\ufdd0-\ufdef`\"{<]*[^\W\d_])?(?=[\s\d\W]*$)")
 _PADDED = re.compile(r"(\r?\n|)[^\r\n<]+(\1)")
@@ -22,7 +21,7 @@ def vary_headings(sites: Sites) -> None:
     headings = [(page, heading) for page in sites.pages for heading in page.headings]
     free = [(page, heading) for page, heading in headings if _vary_heading(sites, page, heading)]
     # One heading that keeps its level would break the nesting.
-    if not headings or len(free) < len(headings):
+    if not free or len(free) < len(headings):
         return
     if sites.locks.prose.describes("heading"):
         for page, heading in headings:
@@ -46,6 +45,7 @@ def _vary_heading(sites: Sites, page: Page, heading: Heading) -> bool:
     span, title = (heading.hashes[0], heading.title[1]), page.at(heading.title)
     field = next((field for field in page.fields if field.start == heading.title[0]), None)
     cause: Cause | None = sites.locks.on_label(title.strip(":：* "), page.at(span))
+    cause = cause or sites.locks.on_place(page, span)
     if sites.is_locked(page, span, cause or (label_lock(sites, page, field) if field else None)):
         return False
     cased = _TITLE_WORDS.search(page.text, *heading.title)
@@ -61,8 +61,9 @@ def _vary_heading(sites: Sites, page: Page, heading: Heading) -> bool:
 def vary_sections(sites: Sites) -> None:
     for page in sites.pages:
         for section in page.sections:
-            cause = sites.locks.on_tag(section.name)
-            if not any([sites.is_locked(page, tag, cause) for tag in (section.opening, section.closing)]):
+            cause = sites.locks.on_tag(section.name) or sites.locks.on_place(page, section.closing)
+            sites.is_locked(page, section.opening, cause)
+            if not sites.is_locked(page, section.closing, cause):
                 _vary_section(sites, page, section)
 
 
@@ -89,18 +90,18 @@ def _vary_section(sites: Sites, page: Page, section: Section) -> None:
 
 def vary_bullets(sites: Sites) -> None:
     for page in sites.pages:
-        for line in _LINE.finditer(page.text):
+        for line in LINE.finditer(page.text):
             bullet = BULLET.match(page.text, *line.span())
-            if bullet and re.search(rf"[\w{SLOT}]", line[0]):
-                if not sites.is_locked(
-                    page, bullet.span(1), sites.locks.on_markup("bullet", page, bullet.span(1))
-                ):
-                    sites.add_plain(page, bullet.span(1), sites.feature("bullet", bullet[1]))
+            if not bullet or not re.search(rf"[\w{SLOT}]", line[0]):
+                continue
+            span = bullet.span(1)
+            if not sites.is_locked(page, span, sites.locks.on_markup("bullet", page, span)):
+                sites.add_plain(page, span, sites.feature("bullet", bullet[1]))
 
 
 def vary_delimiters(sites: Sites) -> None:
     for page in sites.pages:
-        for line in _LINE.finditer(page.text):
+        for line in LINE.finditer(page.text):
             rule = RULE.fullmatch(page.text, *line.span())
             if rule and not sites.is_locked(
                 page, rule.span(1), sites.locks.on_markup("delimiter", page, rule.span(1))

@@ -47,6 +47,10 @@ class Page:
     def at(self, span: Span) -> str:
         return self.specimen.text[span[0] : span[1]]
 
+    def ends_with(self, field: Field) -> bool:
+        """The field is empty and last: the place where the reply starts."""
+        return field is self.fields[-1] and not self.text[field.separator[1] :].strip()
+
     @property
     def line_end(self) -> str:
         return "\r\n" if "\r\n" in self.text else "\n"

@@ -16,8 +16,8 @@ from audit.templates.template import Template
 
 # More requests than this add nothing to the alignment.
 _ALIGNED = 200
-# Formats that suit none of the requests are passed over, so more are tried than were asked for.
-_SPARE = 8
+# A format is passed over if it suits none of this many requests.
+_TRIED = 20
 
 NO_TEMPLATE = NoChange(
     "no_template", "It takes two or more requests that share text and differ in their data."
@@ -85,17 +85,24 @@ def _variants(
     grammar: Grammar, requests: Sequence[tuple[Body, Prompt]], count: int, seed: int | None
 ) -> list[Variant]:
     """The live audit's candidates in its order, or with a seed a uniform sample."""
-    tried = _SPARE * count + 32
-    formats = live_candidates(grammar, tried) if seed is None else sample_formats(grammar, tried, seed)[1:]
-    matches = [match(grammar.template, prompt) for _, prompt in requests]
-    variants: list[Variant] = []
-    for layout in formats:
-        variant = _variant(grammar.template, layout, requests, matches)
-        if None in variant.unchanged:
-            variants.append(variant)
-        if len(variants) == count:
-            break
-    return variants
+    template = grammar.template
+    matches = [match(template, prompt) for _, prompt in requests]
+    clear = [
+        (prompt, found)
+        for (_, prompt), found in zip(requests, matches, strict=True)
+        if found and not found.ambiguous
+    ][:_TRIED]
+
+    def suits_one(layout: Format) -> bool:
+        return any(not isinstance(rewrite(template, layout, *request), Refusal) for request in clear)
+
+    if not clear:
+        return []
+    if seed is None:
+        formats = live_candidates(grammar, count, suits_one)
+    else:
+        formats = sample_formats(grammar, count + 1, seed, suits_one)[1:]
+    return [_variant(template, layout, requests, matches) for layout in formats]
 
 
 def _variant(

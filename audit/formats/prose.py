@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from audit.formats.page import BLANK, Page, blank
-from audit.templates.lines import IDEOGRAPHS, RULE, is_english
+from audit.templates.lines import IDEOGRAPHS, RULE, is_english, words
 
 _QUOTE_BEFORE, _QUOTE_AFTER = "[\"'`“‘„«「『【\\[<*/]", "[\"'`”’“»」』】\\]>*]"
 _KINDS = (
-    r"(?:sections?|fields?|head(?:ing|er)s?|(?:xml )?tags?|labels?|lines?|blocks?|markers?|prefix|keys?|part)\b"
-    "|部分|字段|标签|栏|欄|セクション|項目"
+    r"(?:sections?|fields?|head(?:ing|er)s?|(?:xml )?tags?|labels?|lines?|blocks?"
+    r"|markers?|prefix|keys?|part)\b|部分|字段|标签|栏|欄|セクション|項目"
 )
 _POINTERS = r"\b(?:under|label+ed|marked|headed|titled|tagged|prefixed (?:with|by)|(?:start|begin)\w* with)"
 _DESCRIPTIONS = {
@@ -20,7 +20,8 @@ _DESCRIPTIONS = {
     "heading": r"\bhash|\bpound signs?|#|\b(?:level|h[1-4]) head|head(?:ing|er) level",
     "wrapper": r"\bbold|asterisk|bracket",
     "separator": r"\bcolons?\b|冒号",
-    "joiner": r"\b(?:each|every|per|first|second|last|next|separate|own|blank|empty) lines?\b|separated by|delimit",
+    "joiner": r"\b(?:each|every|per|first|second|last|next|separate|own|blank|empty) lines?\b"
+    "|separated by|delimit",
     "tag": r"\bxml\b",
 }
 
@@ -32,6 +33,7 @@ class Prose:
         self.text = "\n".join(map(_prose_of, pages))
         self._folded = self.text.casefold()
         self.is_english = is_english(self.text)
+        self.is_foreign = not self.is_english and len(words(self.text.replace(BLANK, " "))) > 3
         self._described = {kind for kind, cue in _DESCRIPTIONS.items() if re.search(cue, self._folded)}
 
     def describes(self, kind: str) -> bool:
@@ -45,8 +47,8 @@ class Prose:
         if not re.search(f"[{IDEOGRAPHS}]", name):
             word = rf"(?<!\w){word}(?!\w)"
         pointed_at = (
-            rf"{_QUOTE_BEFORE}[ #]*{word} ?[:：]?\s?{_QUOTE_AFTER}|<{word}|# {word}|{word}[ 的の]?(?:{_KINDS})"
-            rf"|{_POINTERS} {word}"
+            rf"{_QUOTE_BEFORE}[ #]*{word} ?[:：]?\s?{_QUOTE_AFTER}|<{word}|# {word}"
+            rf"|{word}[ 的の]?(?:{_KINDS})|{_POINTERS} {word}"
         )
         if re.search(pointed_at, self.text, re.IGNORECASE):
             return True

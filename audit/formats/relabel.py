@@ -1,14 +1,14 @@
 """Carries a new numbering over to the words that name options: answers and instructions."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from audit.formats.machine import Span
 
 _NOUN = r"(?i:\b(?:options?|choices?|answers?|completions?|candidates?|endings?|responses?)(?: is)?)"
 
 
-def mentions(text: str, labels: Collection[str]) -> Iterator[Span]:
+def mentions(text: str, labels: Collection[str]) -> list[Span]:
     """Where a label stands for an option: in a list, in quotes or brackets, after `option`, or alone.
 
     The article in `A cat` and the number in `use 2 words` are none of these.
@@ -20,15 +20,15 @@ def mentions(text: str, labels: Collection[str]) -> Iterator[Span]:
         rf"{label}(?:{link}{label})+",
         rf"[\"'`“‘(\[<]{bare}[\"'`”’)\]>]",
         rf"{_NOUN} (?!a [a-z]){label}",
-        rf"(?:^|(?<=[:：\ufdef]))[ \t]*{label}(?=[.)]?[ \t]*\r?$)",
+        rf"(?:^|(?<=[:：]))[ \t]*{label}(?=[.)]?[ \t]*\r?$)",
     )
-    for place in re.finditer("|".join(places), text, re.MULTILINE):
-        for found in re.compile(rf"(?<!\w){bare}(?!\w)").finditer(text, *place.span()):
-            yield found.span()
+    single = re.compile(rf"(?<!\w){bare}(?!\w)")
+    found = [each for place in places for each in re.finditer(place, text, re.MULTILINE)]
+    return sorted({each.span() for place in found for each in single.finditer(text, *place.span())})
 
 
 def relabel_prose(text: str, labels: Mapping[str, str]) -> str:
-    for start, end in reversed(list(mentions(text, labels))) if labels else ():
+    for start, end in reversed(mentions(text, labels)) if labels else ():
         text = text[:start] + labels[text[start:end]] + text[end:]
     return text
 

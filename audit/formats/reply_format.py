@@ -11,19 +11,26 @@ from audit.templates.lines import BULLET, RULE, head_of, name_of
 from audit.templates.sketch import SLOT
 
 _LINE = re.compile(r"^.*$", re.MULTILINE)
-_SHAPE = r"\b(?:format\w*|formato|structure\w*|template|layout|form|pattern|schema|shape\w*)\b|格式|形式|формат|フォーマット"
 _REPLY = (
     r"\b(?:reply|replies|respond|response|answers?|output|return|provide|give|write|produce|include|report)\b"
 )
-_NAMES_SHAPE = re.compile(_SHAPE, re.IGNORECASE)
-_POINTS_AHEAD = re.compile(r"[:：]\W*$|\b(?:following|follows|below|this (?:exact )?format)\b", re.IGNORECASE)
+_NAMES_SHAPE = re.compile(
+    r"\b(?:format\w*|structure\w*|template|layout|form|pattern|schema|shape\w*)\b"
+    "|格式|形式|формат|フォーマット|형식",
+    re.IGNORECASE,
+)
+_POINTS_AHEAD = re.compile(
+    r"[:：]\W{0,8}$|\b(?:following|follows|below|this (?:exact )?format)\b", re.IGNORECASE
+)
 _ASKS_FOR = re.compile(
-    rf"{_REPLY}.{{0,60}}\b(?:with|like|as|using|exactly|lines|sections|fields|headings|parts|follows|way)\b[^.]{{0,30}}:\s*$",
+    rf"{_REPLY}.{{0,60}}\b(?:with|like|as|using|exactly|lines|sections|fields|headings|parts|follows|way)\b"
+    r"[^.]{0,30}:\s*$",
     re.IGNORECASE,
 )
 _TITLE = re.compile(r"(?:(?:expected|desired|required|example|sample|your) )?(?:output|response|reply)")
 _PLACEHOLDER = re.compile(
-    r"<[^<>]+>.*|\[[^\[\]]+\]|\([^()]+\)|\$?\{.+\}|\.\.\.|…|_{2,}|\w+(?: ?[/|] ?\w+)+|[Yy]our .*"
+    r"<[^<>]+>.*|\[[^\[\]]+\]|\([^()]+\)|\$?\{.+\}|\.\.\.|…|_{2,}"
+    r"|\w+(?: ?[/|] ?\w+)+|[Yy]our \w+(?: \w+)?(?: here)?"
 )
 _NUMBERED = re.compile(r"\s*\(?\w\w?[.)] ")
 _REPLY_NAMES = frozenset(
@@ -50,11 +57,8 @@ def _announces(line: str) -> bool:
     if head and not line[len(head) :].strip() and _TITLE.fullmatch(name_of(head)):
         return True
     is_title = bool(head) and head == line.rstrip()
-    return bool(
-        (_NAMES_SHAPE.search(line)
-        and (is_title or _POINTS_AHEAD.search(line)))
-        or _ASKS_FOR.search(line[-300:])
-    )
+    shows_shape = _NAMES_SHAPE.search(line) and (is_title or _POINTS_AHEAD.search(line))
+    return bool(shows_shape or _ASKS_FOR.search(line[-300:]))
 
 
 def _belongs(lines: list[re.Match[str]], index: int, start: int) -> bool:
@@ -83,7 +87,7 @@ def reply_names(pages: Sequence[Page]) -> set[str]:
     ]
     live = {name for name, value, _ in labels + sections if SLOT in value}
     last = pages[-1] if pages else None
-    if last and last.fields and not last.text[last.fields[-1].separator[1] :].strip():
+    if last and last.fields and last.ends_with(last.fields[-1]):
         live.add(name_of(last.fields[-1].name))
     names = {
         name
@@ -104,7 +108,8 @@ def _after_the_last_label(names: list[str], live: set[str]) -> set[str]:
     previous = max(index for index, name in enumerate(names[:-1]) if name == names[-1])
     cycle = names[previous + 1 :]
     opener = next(name for name in counts if name in cycle)
-    return set(cycle[: cycle.index(opener)])
+    after = set(cycle[: cycle.index(opener)])
+    return after - live if opener == names[-1] else after
 
 
 def _form_to_fill(page: Page | None) -> set[str]:

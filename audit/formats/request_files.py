@@ -16,7 +16,7 @@ _CAUSES = {
 
 
 def read_requests(path: FilePath) -> list[tuple[Body, Prompt]]:
-    requests = []
+    requests: list[tuple[Body, Prompt]] = []
     for line, body in read_objects(path):
         where = f"{source_name(path)}, line {line}"
         if len(requests) == MAX_REQUESTS:

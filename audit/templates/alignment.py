@@ -7,9 +7,9 @@ The text between two pins is aligned in the same way, to a fixed depth, so the w
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from os.path import commonprefix
+from functools import partial
 
-from audit.templates.lines import IDEOGRAPHS, head_of
+from audit.templates.lines import IDEOGRAPHS, common_start, head_of
 from audit.templates.sketch import SLOT
 
 Places = dict[str, list[int]]
@@ -21,7 +21,7 @@ _LINE = re.compile(r"(?<=\n)[^\r\n]+")
 _OPENING = re.compile(r"\s*\S+ \S+ \S+ ")
 _INLINE = re.compile(
     rf"(?<!\w)[^\W\d]\w{{0,30}}(?::(?=\s)|：)|</?[A-Za-z][\w-]{{0,30}}>|(?<=\s)\(?[A-H1-9]\)(?= )|```"
-    rf"|(?<!\w)[{IDEOGRAPHS}]{{4,}}"
+    rf"|\"\w{{1,30}}\":|(?<!\w)[{IDEOGRAPHS}]{{4,}}"
 )
 _THREE_WORDS = re.compile(r"(?<!\w)(?=(\w{1,30}[,.:]? \w{1,30}[,.:]? \w{1,30}))")
 _WORD_START = re.compile(r"\w*")
@@ -40,12 +40,12 @@ def align(texts: Sequence[str], depth: int = _MAX_DEPTH) -> str:
 
 def _shared_start(texts: Sequence[str]) -> str:
     """The common prefix, cut back to whole words."""
-    prefix = commonprefix(list(texts))
+    prefix = common_start(texts)
     if not any(text[len(prefix) : len(prefix) + 1].isalnum() for text in texts):
         return prefix
-    partial = _WORD_START.match(prefix[::-1])
-    assert partial
-    return prefix if _IDEOGRAPH_RUN.match(partial[0]) else prefix[: len(prefix) - partial.end()]
+    cut = _WORD_START.match(prefix[::-1])
+    assert cut
+    return prefix if _IDEOGRAPH_RUN.match(cut[0]) else prefix[: len(prefix) - cut.end()]
 
 
 def _align_middles(texts: Sequence[str], depth: int) -> str:
@@ -115,12 +115,9 @@ def _likeliest(texts: Sequence[str], key: str, found: list[list[int]]) -> list[i
     model = around(texts[cleanest], found[cleanest][0])
 
     def likeness(text: str, at: int) -> int:
-        return sum(len(commonprefix(list(pair))) for pair in zip(model, around(text, at), strict=True))
+        return sum(len(common_start(pair)) for pair in zip(model, around(text, at), strict=True))
 
-    return [
-        max(places, key=lambda at, text=text: likeness(text, at))  # type: ignore[misc]
-        for text, places in zip(texts, found, strict=True)
-    ]
+    return [max(places, key=partial(likeness, text)) for text, places in zip(texts, found, strict=True)]
 
 
 def _in_order(pins: list[tuple[str, list[int]]]) -> list[tuple[str, list[int]]]:

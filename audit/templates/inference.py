@@ -75,7 +75,7 @@ def _last_turn(texts: Sequence[Text]) -> range:
 def _turn(spans: list[range], conversations: list[tuple[Text, ...]]) -> tuple[list[int], list[TextPattern]]:
     """Aligns the spans from their ends. Gives where each aligned part starts, and its patterns."""
     size = min(map(len, spans))
-    turn = []
+    turn: list[TextPattern] = []
     for offset in range(-size, 0):
         text = _text_pattern([texts[span[offset]] for texts, span in zip(conversations, spans, strict=True)])
         turn = [*turn, text] if text else []

@@ -135,7 +135,7 @@ class Learner:
         return None
 
     def _study_matched(self, parent: Known, sample: Sample, needed: int, group_size: int) -> None:
-        """A slot may hide a template that says more: a sibling that came later, or an edit that added text."""
+        """A slot may hide a template that says more: a later sibling, or an edit that added text."""
         parent.members, parent.last_match = parent.members + 1, sample.number
         home, window = _home_of(parent.template), _WINDOW * needed
         bucket = self._matched.add(home, sample)

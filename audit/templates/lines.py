@@ -1,6 +1,8 @@
 """What a line of a prompt looks like. Learning and the grammar share these judgements."""
 
 import re
+from collections.abc import Iterable
+from os.path import commonprefix
 
 from audit.templates.sketch import SLOT
 
@@ -9,6 +11,7 @@ IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 NAME_PATTERN = (
     r"[^\W\d_](?:[^\s:：.,;!?\"“”`{}<>\[\]【】|=*。，、；！？\ufdd0-\ufdd5]| (?![ -])|\.(?=[:：])){0,39}?"
 )
+LINE = re.compile(r"[^\r\n]+")
 RULE = re.compile(r"[ \t]*(([-=*_~#])\2{2,})[ \t]*")
 BULLET = re.compile(r"[ \t]*([-*+•])[ \t]+(?=\S)")
 FENCE = re.compile(r"[ \t]*(`{3,}|~{3,}|\"\"\"|''')([\w+#.-]*)[ \t]*")
@@ -39,10 +42,10 @@ _INSTRUCTION = re.compile(
 _SENTENCE_WORDS = re.compile(
     r"\b(?:this|these|following|is|are|please|you|here|below|above|follows|must|should)\b"
     rf"|^(?:{_VERBS}) (?:\S+ )*(?:the|a|an|it|in|into|to|with|as|only|from|like|using)\b"
-    r"|^(?:for (?:example|instance)|note|notes? that|important|warning|remember|caution|tip|nb|ps)$"
-    r"|[请請]|ください|以下",
+    r"|\b(?:start|beginning|end) of\b|[请請]|ください|以下",
     re.IGNORECASE,
 )
+_ASIDE = re.compile(r"for (?:example|instance)|note|important|warning|remember|caution|tip|nb|ps")
 _ENGLISH = re.compile(
     r"\b(?:the|you|your|and|with|this|that|of|it|what|which|from|are|only|each|these|for|is|to|be|or|not|how|below)\b",
     re.I,
@@ -60,6 +63,10 @@ def name_of(head: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", head)).casefold()
 
 
+def common_start(texts: Iterable[str]) -> str:
+    return commonprefix(list(texts))  # noqa: RUF071
+
+
 def words(text: str) -> list[str]:
     """Scripts without spaces count two characters as a word."""
     return [word for chunk in text.split() for word in _WORD.findall(chunk[:200])]
@@ -73,10 +80,15 @@ def is_instruction(sentence: str) -> bool:
     return bool(_INSTRUCTION.search(sentence))
 
 
+def is_aside(head: str) -> bool:
+    """Words such as `Note:` open a remark, not a field."""
+    return bool(_ASIDE.fullmatch(name_of(head)))
+
+
 def is_label(name: str) -> bool:
     """Tells `Customer wrote` from `Translate the following`, which is prose though a colon follows."""
     limit = 5 if name.istitle() or name.isupper() else 4
-    return len(words(name)) <= limit and not _SENTENCE_WORDS.search(name)
+    return len(words(name)) <= limit and not _SENTENCE_WORDS.search(name) and not is_aside(name)
 
 
 def is_english(text: str) -> bool:

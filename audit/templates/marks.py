@@ -6,7 +6,17 @@ from enum import IntEnum
 from hashlib import blake2b
 
 from audit.dialects.base import Text
-from audit.templates.lines import FENCE, RULE, head_of, is_english, is_instruction, name_of, sentences, words
+from audit.templates.lines import (
+    FENCE,
+    RULE,
+    head_of,
+    is_aside,
+    is_english,
+    is_instruction,
+    name_of,
+    sentences,
+    words,
+)
 from audit.templates.sketch import SLOT
 
 
@@ -51,7 +61,7 @@ def _marks_in(text: str, system: bool) -> Iterator[tuple[str, Rank]]:
     lines = text.strip().splitlines()
     if len(lines) > _HEAD_LINES + _TAIL_LINES:
         lines = lines[:_HEAD_LINES] + lines[-_TAIL_LINES:]
-    heads = [head_of(line) for line in lines]
+    heads = [None if head and is_aside(head) else head for head in map(head_of, lines)]
     last_head = max((index for index, head in enumerate(heads) if head), default=-1)
     # Text is open until a label or delimiter brings data in; the paragraph after one is its value.
     is_open, in_value = True, False

@@ -4,18 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from os.path import commonprefix
 from typing import NamedTuple
 
 from audit.templates.alignment import align, line_keys
-from audit.templates.lines import BULLET, RULE, head_of, words
+from audit.templates.lines import BULLET, LINE, RULE, common_start, head_of, words
 from audit.templates.numbering import NUMBER_PATTERN, STYLES, number_label
 from audit.templates.sketch import CLOSE, JOIN, NUMBER, OPEN, SLOT
 from audit.templates.widening import widen
 
 _MAX_BLOCKS = 4
 _MAX_SHAPES = 24
-_LINE = re.compile(r"[^\r\n]+")
 _NUMBERED = (
     re.compile(
         r"(?P<before>[^0-9:：.!?]{0,32})(?P<number>[0-9]{1,4})(?P<after>[^\w\s](?![0-9])|$| [-(]| ?$)"
@@ -56,7 +54,7 @@ def fold(texts: Sequence[str], blocks: int = _MAX_BLOCKS) -> str:
 def _lists(texts: Sequence[str]) -> Iterator[list[_Run]]:
     """Each list that all samples have in the same place."""
     shared = set.intersection(*({key for key, _ in line_keys("\n" + text)} for text in texts))
-    samples = [[_read_line(line, shared) for line in _LINE.finditer(text)] for text in texts]
+    samples = [[_read_line(line, shared) for line in LINE.finditer(text)] for text in texts]
     counts = [Counter(line.shape for line in lines if line.shape) for lines in samples]
     shapes = [
         shape
@@ -74,10 +72,11 @@ def _lists(texts: Sequence[str]) -> Iterator[list[_Run]]:
 def _read_line(found: re.Match[str], shared: set[str]) -> _Line:
     text = found[0]
     key = next((key for key, _ in line_keys("\n" + text) if key in shared), None)
-    if number := _NUMBERED[0].match(text) or _NUMBERED[1].match(text):
-        shape = f"{number['before']}{NUMBER}{number['after']}"
-        # The `A:` of a question and answer is a label like any other.
-        return _Line(found.start(), text, key, shape, number)
+    number = _NUMBERED[0].match(text) or _NUMBERED[1].match(text)
+    # `Q:` and `A:` are labels like any other, unless a `B:` follows.
+    if number and (number.end() > 2 or number["after"] != ":" or text[0].isdigit() or "B:" in shared):
+        numbered = f"{number['before']}{NUMBER}{number['after']}"
+        return _Line(found.start(), text, key, numbered, number)
     bullet = BULLET.match(text)
     head = head_of(text)
     shape = bullet[0] if bullet else head if head and "</" not in head else None
@@ -115,7 +114,8 @@ def _runs(lines: list[_Line], shape: str, inside: tuple[str, ...], size: int) ->
         else:
             continue
         goes_on = keys == inside
-    places, place = [], None
+    places: list[str | None] = []
+    place = None
     for line in lines:
         places.append(place)
         place = line.key or place
@@ -156,7 +156,7 @@ def _fold_at(texts: Sequence[str], runs: list[_Run], blocks: int) -> str | None:
         return None
     lists = [_items(text, run, style) for text, run in zip(texts, runs, strict=True)]
     joiners = [joiner for items in lists for _, joiner in items[:-1]]
-    joiner = commonprefix([each[::-1] for each in joiners])[::-1]
+    joiner = common_start(each[::-1] for each in joiners)[::-1]
     bodies = [[body for body, _ in items] for items in lists]
     if "\n" not in joiner or _is_fixed_list(bodies):
         return None
@@ -189,9 +189,11 @@ def _items(text: str, run: _Run, style: str | None) -> list[tuple[str, str]]:
 
 def _is_fixed_list(bodies: list[list[str]]) -> bool:
     """Rules and fixed examples are known by a place in the list that starts alike in every sample."""
-    pooled = len(words(commonprefix([body for items in bodies for body in items])))
+    pooled = common_start(body for items in bodies for body in items)
     same_length = len({len(items) for items in bodies}) == 1
     places = list(zip(*bodies, strict=False))
     if not same_length:
         return len(set(places[0])) == 1 and NUMBER not in places[0][0]
-    return any(len(set(place)) == 1 or len(words(commonprefix(list(place)))) > pooled + 1 for place in places)
+    own_starts = [common_start(place)[len(pooled) :] for place in places]
+    has_own_start = any(head_of(start) or len(words(start)) > 1 for start in own_starts)
+    return has_own_start or any(len(set(place)) == 1 for place in places)

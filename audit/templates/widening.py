@@ -2,22 +2,21 @@
 
 import re
 
-from audit.templates.lines import BULLET, head_of, words
+from audit.templates.lines import BULLET, LINE, head_of, words
 from audit.templates.sketch import NUMBER, SLOT
 
 _CHANCE_WORDS = 5
 # Punctuation that separates fields or encloses data.
-_STRUCTURE = re.compile(r"[^\W\d]\w* ?(?::(?:\s|$)|：)|</?\w|```|\s\(?\w[.)] $|\|")
+_STRUCTURE = re.compile(r"[^\W\d]\w* ?(?::(?:\s|$)|：)|</?\w|```|\s\(?\w[.)] $|\||\":")
 _ENCLOSERS = "\"'`“”‘’«»「」()[]{}<>*"
 _ITEM_MARKER = re.compile(rf"[^{SLOT}{NUMBER}]*{NUMBER}.[^\w\s{SLOT}]*|\s*[(\[]?\w\w?[.)\]] ")
 _FULL_STOP = re.compile(f"{SLOT}[.!?。！？؟]+(?=\r?\n|$)")
 _WEAK_LINK = re.compile(f"{SLOT}([^{SLOT}\n]{{0,16}})(?={SLOT})")
-_LINE = re.compile(r"[^\r\n]+")
 
 
 def widen(sketch: str) -> str:
     sketch = _WEAK_LINK.sub(lambda link: link[0] if _is_strong(link[1]) else "", sketch)
-    sketch = _LINE.sub(lambda line: _widen_line(line[0]), sketch)
+    sketch = LINE.sub(lambda line: _widen_line(line[0]), sketch)
     return re.sub(rf"{SLOT}(?:\s*{SLOT})+", SLOT, _FULL_STOP.sub(SLOT, sketch))
 
 
@@ -32,6 +31,8 @@ def _widen_line(line: str) -> str:
     head = _head(line[: line.index(SLOT)])
     first, *inner, last = line[len(head) :].split(SLOT)
     if not head and (first.strip() or inner):
+        return line
+    if words(first) and not (head_of(line) or NUMBER in head):
         return line
     gap = first[: len(first) - len(first.lstrip())]
     first = gap if _is_chance(first) else first
