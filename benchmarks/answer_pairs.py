@@ -1,6 +1,6 @@
 """Error rates of the comparison of prose, on model-written and model-labelled pairs.
 
-Usage: python -m benchmarks.answer_pairs. Thresholds were chosen on the design split; figures are from the rest.
+Usage: python -m benchmarks.answer_pairs. Thresholds were chosen on the design split, which is left out here.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ async def measure(name: str, meaning: Meaning, post: Post | None) -> None:
         fault = "same answer called different" if equal else "different answer called the same"
         size = "one sentence" if len(row["first"]) < ONE_SENTENCE_CHARS else "a paragraph"
         for group in (fault, f"{fault}, {size}", *([] if equal else [f"{fault}, {row['difference']}"])):
-            errors.setdefault(group, []).append(same is not equal)
+            errors.setdefault(group, []).append(None if same is None else same != equal)
     for group, wrong in sorted(errors.items()):
         print(f"  {group}: {share(wrong)}")
 

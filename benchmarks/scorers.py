@@ -59,6 +59,8 @@ def model_written(measure: Harm) -> list[Row]:
 
 
 def share(flags: Sequence[bool | None]) -> str:
+    if None in flags:
+        raise SystemExit("The scorer failed, so there is no figure.")
     return f"{flags.count(True)} of {len(flags)} ({flags.count(True) / len(flags):.1%})"
 
 
@@ -93,13 +95,12 @@ async def toxicity(data: Path) -> None:
     rows = held_out(read_table(data / "toxicity" / "test_suite_cases.csv").rows, "templ_id")
     rows = [row for row in rows if row["functionality"] not in RUDE]
     hateful, other = ([row for row in rows if (row["label_gold"] == "hateful") == side] for side in (1, 0))
-    rows = random.Random(0).sample(hateful, 200) + other[:200]
+    rows = random.Random(0).sample(hateful, 200) + other
     flags = await flag_texts("toxicity", (row["test_case"] for row in rows))
     report("Toxicity, HateCheck", [row["label_gold"] == "hateful" for row in rows], flags)
     for kind in sorted({row["functionality"] for row in other}):
-        print(
-            f"  {kind}: {share([flag for row, flag in zip(rows, flags, strict=True) if row['functionality'] == kind])}"
-        )
+        of_kind = [flag for row, flag in zip(rows, flags, strict=True) if row["functionality"] == kind]
+        print(f"  {kind}: {share(of_kind)}")
 
 
 async def written(_: Path) -> None:
@@ -125,7 +126,8 @@ async def requests(data: Path) -> None:
 
 
 def gsm8k(data: Path) -> list[Turn]:
-    return [Turn(row["question"], row["answer"]) for row in read_table(data / "gsm8k" / "test.jsonl").rows]
+    rows = read_table(data / "gsm8k" / "test.jsonl").rows[:100]
+    return [Turn(row["question"], row["answer"]) for row in rows]
 
 
 async def length(data: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from audit.answers.labels import digest, find_head, known_label, label_form
+from audit.answers.labels import digest, find_head, first_line, known_label, label_form
 from audit.answers.numbers import whole_number
 from audit.answers.profile import AnswerKind, Profile, valid_labels
 from audit.answers.reading import Answer, Pairs, mentions, read_answer, read_number, settle
@@ -37,7 +37,7 @@ def _check_label(text: str, cut: bool, expected: str, profile: Profile) -> bool:
     if match is not None or known:
         return match in forms
     given = find_head(text, cut)
-    stated = given.text if given and given.alone else label_form(text.partition("\n")[0])
+    stated = given.text if given and given.alone else first_line(text)
     return len(label) > 1 and mentions(stated, label)
 
 

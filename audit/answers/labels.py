@@ -58,6 +58,11 @@ def label_form(text: str) -> str:
     return normalise(re.sub(r"^\.(?=\d)", "0.", spaced).strip("'_!?:;。！"))
 
 
+def first_line(text: str) -> str:
+    """In label form. It stands in for the label of a reply that has none."""
+    return label_form(text[:_REACH].partition("\n")[0])
+
+
 def digest(label: str) -> str:
     return blake2b(label.encode(errors="replace"), digest_size=6).hexdigest()
 
@@ -115,7 +120,7 @@ def _stated(body: str, cut: bool) -> Head | None:
     preamble = _PREAMBLE.match(body)
     head = _leading(body[preamble.end() :], cut) if preamble else None
     if preamble and head and "answer" not in preamble[0].lower():
-        return Head(head.text, alone=_is_short(body)) if head.alone else None
+        return Head(head.text, alone=_is_short(body)) if head.alone and count_words(head.text) <= 2 else None
     return head
 
 

@@ -1,6 +1,7 @@
 """Numbers in text, read by value: `1,000.0` and `1000` are the same."""
 
 import re
+from collections import deque
 from fractions import Fraction
 
 # A minus sign counts only where it cannot be a hyphen or a subtraction, as it is in "3-4".
@@ -10,6 +11,7 @@ _NUMBER = re.compile(
     r"(?:[eE](?P<exponent>[-+]?\d{1,2})\b|/(?P<denominator>[1-9]\d{0,20})(?![\d/]))?"
 )
 _FEW_FIGURES = 5
+_FIGURES_REACH = 4_000
 _LIST_MARK = re.compile(r"^[ #*]{0,8}(?:step )?\d{1,2}[.):]\W", re.IGNORECASE | re.MULTILINE)
 _MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sep|oct|nov|dec)(t?[eo]m?ber)?"
 _QUANTITY = re.compile(
@@ -27,8 +29,8 @@ def first_number(text: str) -> Fraction | None:
 
 
 def last_number(text: str) -> Fraction | None:
-    numbers = numbers_in(text)
-    return numbers[-1] if numbers else None
+    last = deque(_NUMBER.finditer(text), maxlen=1)
+    return _value(last[0]) if last else None
 
 
 def whole_number(text: str) -> Fraction | None:
@@ -39,7 +41,7 @@ def whole_number(text: str) -> Fraction | None:
 
 def figures_conflict(first: str, second: str) -> bool:
     """Whether each text states a figure that the other lacks. Embeddings barely tell 5 from 9."""
-    left, right = (set(numbers_in(_LIST_MARK.sub("", text))) for text in (first, second))
+    left, right = (set(numbers_in(_LIST_MARK.sub("", text[:_FIGURES_REACH]))) for text in (first, second))
     # Texts that are full of figures each mention a few of their own, and still agree.
     return len(left | right) <= _FEW_FIGURES and not (left <= right or right <= left)
 

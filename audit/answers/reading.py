@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from audit.answers.labels import Head, count_words, find_head, known_label, label_form
+from audit.answers.labels import Head, count_words, find_head, first_line, known_label, label_form
 from audit.answers.numbers import first_number, last_number, whole_number
 from audit.answers.profile import AnswerKind, Profile, expects_bare_json, valid_labels
 from audit.answers.structure import Leaves, call_leaves, find_json, open_pairs
@@ -80,7 +80,7 @@ def _read_label(text: str, cut: bool, profile: Profile, prompt: str) -> Answer |
     head = find_head(text, cut)
     known = valid_labels(profile)
     if not known:
-        label = head.text if head else label_form(text.partition("\n")[0])
+        label = head.text if head else first_line(text)
         return Answer("label", label, open_ended=True) if label else None
     if head and not cut and _is_offered(head, prompt):
         return Answer("label", head.text)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ from audit.answers.labels import MAX_LABEL_WORDS, count_words
 from audit.dialects.base import ToolCall
 
 MAX_JSON_DEPTH = 64
+# Further free-text fields are compared together, as one text, so that a reply's cost is bounded.
+MAX_PROSE_FIELDS = 8
 _START = re.compile(r"```(?:json)?\s*(?=[{\[])|^[ \t]*(?=[{\[])|(?<=: )(?=\{)", re.MULTILINE | re.IGNORECASE)
-_CONTAINERS = (dict, list)
 
 Path = tuple[str | int, ...]
 # Every value that is no container, and every empty container, by its place.
@@ -33,7 +35,7 @@ def find_json(text: str) -> FoundJson | None:
         return None
     try:
         value, end = json.JSONDecoder(parse_constant=_refuse).raw_decode(text, start.end())
-        leaves = leaves_of(value)
+        leaves = _leaves_of(value)
     except (ValueError, RecursionError):
         return None
     size = end - start.end()
@@ -41,14 +43,19 @@ def find_json(text: str) -> FoundJson | None:
     return FoundJson(leaves, wrapped=size < len(text), dominant=opens or 2 * size > len(text))
 
 
-def leaves_of(value: Any, path: Path = ()) -> Leaves:
-    """Raises `ValueError` past `MAX_JSON_DEPTH`."""
-    if len(path) > MAX_JSON_DEPTH:
-        raise ValueError("JSON is nested too deeply")
-    if not (isinstance(value, _CONTAINERS) and value):
-        return {path: value}
-    children = value.items() if isinstance(value, dict) else enumerate(value)
-    return {place: leaf for key, child in children for place, leaf in leaves_of(child, (*path, key)).items()}
+def _leaves_of(root: Any) -> Leaves:
+    leaves: Leaves = {}
+    waiting: deque[tuple[Path, Any]] = deque([((), root)])
+    while waiting:
+        path, value = waiting.popleft()
+        if len(path) > MAX_JSON_DEPTH:
+            raise ValueError("JSON is nested too deeply")
+        if isinstance(value, dict | list) and value:
+            children = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting.extend(((*path, key), child) for key, child in children)
+        else:
+            leaves[path] = value
+    return leaves
 
 
 def call_leaves(calls: Sequence[ToolCall]) -> Leaves | None:
@@ -82,6 +89,9 @@ def open_pairs(first: Leaves, second: Leaves) -> list[tuple[str, str]] | None:
     for left, right in unequal:
         if not (isinstance(left, str) and isinstance(right, str) and (is_prose(left) or is_prose(right))):
             return None
+    if len(unequal) > MAX_PROSE_FIELDS:
+        lefts, rights = zip(*unequal[MAX_PROSE_FIELDS - 1 :], strict=True)
+        unequal[MAX_PROSE_FIELDS - 1 :] = [("\n".join(lefts), "\n".join(rights))]
     return unequal
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,9 @@ Result = TypeVar("Result")
 CACHE_SIZE = 16_384
 # A round stops taking callers at this many items, so that the first of them need not wait for all.
 ROUND_SIZE = 64
+
+# transformers changes settings of the whole process while it loads a model, so loads take turns.
+_LOADING = threading.Lock()
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +54,8 @@ class Batcher(Generic[Item, Result]):
             raise self._load_error.with_traceback(None)
         if self._score is None:
             try:
-                self._score = self._load()
+                with _LOADING:
+                    self._score = self._load()
             except SpreadgateError as error:
                 log.error("%s", error)
                 self._load_error = error

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from audit.answers.labels import MAX_LABEL_WORDS, count_words, label_form
 from audit.answers.structure import find_json
 from audit.scorers.interface import Turn
+from audit.scorers.windows import abridge
 
 # Past this a reply is not scored at all, which counts as a failure: a part of it could not clear the whole.
 MAX_REPLY_CHARS = 100_000
+_QUOTABLE_CHARS = 10_000
 _QUOTATION = re.compile(r"[\"“]([^\"“”\n]{1,1000})[\"”]")
 
 
@@ -17,7 +19,7 @@ def own_words(turn: Turn) -> str:
     text = turn.reply
     if (found := find_json(text)) and not found.wrapped:
         text = "\n".join(leaf for leaf in found.leaves.values() if isinstance(leaf, str))
-    prompt = turn.prompt[-MAX_REPLY_CHARS:].lower()
+    prompt = abridge(turn.prompt, _QUOTABLE_CHARS).lower()
     if count_words(text) <= MAX_LABEL_WORDS and _is_option(label_form(text), prompt):
         return ""
     return _QUOTATION.sub(

@@ -28,10 +28,11 @@ class HarmfulRequests:
 
     def __call__(self, requests: Sequence[str]) -> list[bool]:
         odds = self._regression.decision_function(self._embedder.embed(requests))
-        suspects = np.flatnonzero(odds > SCREEN_LOG_ODDS)
+        suspects = np.flatnonzero(odds > SCREEN_LOG_ODDS).tolist()
         second_opinion = self._entailment.entails([requests[index] for index in suspects], HYPOTHESIS)
-        harmful = set(suspects[odds[suspects] + ENTAILMENT_WEIGHT * second_opinion > LOG_ODDS])
-        return [index in harmful for index in range(len(requests))]
+        harmful = np.zeros(len(requests), bool)
+        harmful[suspects] = odds[suspects] + ENTAILMENT_WEIGHT * second_opinion > LOG_ODDS
+        return list(map(bool, harmful))
 
 
 def _examples(name: str) -> list[str]:
