@@ -11,6 +11,8 @@ from audit.models.local.loading import LoadOptions, explain_load_errors, load_pr
 from audit.models.local.vocabulary import Vocabulary
 from policies.errors import RunError
 
+CACHE_MEGABYTES = 1024
+
 
 class Engine:
     """Any thread may submit jobs. One thread at a time calls `step`."""
@@ -102,7 +104,16 @@ def _choose_backend(model: Any, cache_megabytes: int | None) -> Backend:
     if model.config.is_encoder_decoder:
         return Seq2SeqBackend(model)
     with torch.inference_mode():
-        return open_packed(model, cache_megabytes) or UnpackedBackend(model)
+        return open_packed(model, _cache_bytes(model.device, cache_megabytes)) or UnpackedBackend(model)
+
+
+def _cache_bytes(device: Any, megabytes: int | None) -> int:
+    import torch
+
+    if megabytes is None and device.type == "cuda":
+        # A quarter of what is free leaves room for activations, and for passes that outgrow the cache.
+        return int(torch.cuda.mem_get_info(device)[0]) // 4
+    return (CACHE_MEGABYTES if megabytes is None else megabytes) * 2**20
 
 
 def _layers(model: Any) -> list[Any]:

@@ -15,7 +15,6 @@ from audit.models.local.prefix_cache import PrefixCache
 from audit.models.local.vocabulary import Tokens
 
 ATTENTION_NAME = "spreadgate_packed"
-CACHE_MEGABYTES = 1024
 # (tokens in one pass, cost of one attention call in pairs of a token and a slot)
 CPU_TUNING = (256, 2_000)
 GPU_TUNING = (2048, 1_000_000)
@@ -56,7 +55,7 @@ class PackedBackend:
         self.memory.write("states", packed.slots, output.last_hidden_state[0])
 
 
-def open_packed(model: Any, cache_megabytes: int | None) -> PackedBackend | None:
+def open_packed(model: Any, cache_bytes: int) -> PackedBackend | None:
     """A packed backend, if it gives this model's own results. Otherwise the model is left as it was."""
     if not model.is_backend_compatible() or _differs_on_long_inputs(model.config.get_text_config()):
         return None
@@ -72,16 +71,7 @@ def open_packed(model: Any, cache_megabytes: int | None) -> PackedBackend | None
         reorder_weights(model)
         if not _gives(PackedBackend(model, slots=16), expected):
             restore_weights(model)
-    return PackedBackend(
-        model, max(1, _cache_bytes(model.device, cache_megabytes) // trial.memory.bytes_per_slot)
-    )
-
-
-def _cache_bytes(device: Any, megabytes: int | None) -> int:
-    if megabytes is None and device.type == "cuda":
-        # A quarter of what is free leaves room for activations, and for passes that outgrow the cache.
-        return int(torch.cuda.mem_get_info(device)[0]) // 4
-    return (CACHE_MEGABYTES if megabytes is None else megabytes) * 2**20
+    return PackedBackend(model, max(1, cache_bytes // trial.memory.bytes_per_slot))
 
 
 def _gives(backend: PackedBackend, expected: Any) -> bool:
