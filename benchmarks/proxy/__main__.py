@@ -44,7 +44,7 @@ async def cpu_of(server: Server, work: Awaitable[int]) -> tuple[float, float]:
     ) / units * 1e6
 
 
-async def settle(server: Server, patience: float = 120) -> None:
+async def settle(server: Server, patience: float = 50) -> None:
     """Waits for work that a first request sets off, such as loading a scorer."""
     end, used = perf_counter() + patience, 0.0
     while perf_counter() < end:
@@ -126,9 +126,9 @@ async def memory(folder: Path, model: Server, arguments: argparse.Namespace) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=("peers", "memory"))
-    parser.add_argument("--seconds", type=float, default=8, help="for each CPU figure")
+    parser.add_argument("--seconds", type=float, default=6, help="for each CPU figure")
     parser.add_argument("--audit-seconds", type=float, default=60, help="for our CPU a request")
-    parser.add_argument("--latency-seconds", type=float, default=60)
+    parser.add_argument("--latency-seconds", type=float, default=45)
     parser.add_argument("--requests", type=int, default=500_000)
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))

@@ -36,7 +36,7 @@ def for_upstream(headers: Headers, withheld: tuple[bytes, ...]) -> bytes:
     dropped = _dropped(
         NOT_SENT_UPSTREAM, withheld, *[value for name, value in headers if name == b"connection"]
     )
-    kept = [header for header in headers if header[0] not in dropped and OUR_PREFIX not in header[0]]
+    kept = [header for header in headers if header[0] not in dropped and not header[0].startswith(OUR_PREFIX)]
     return b"".join([b"%s: %s\r\n" % header for header in kept])
 
 

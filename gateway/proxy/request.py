@@ -3,6 +3,7 @@
 import json
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -159,7 +160,11 @@ def _model_in_json(body: bytes) -> object:
 
 
 def _with_model(body: bytes, model: str) -> bytes:
-    try:
+    with suppress(ValueError, RecursionError):
         return msgspec.json.encode({**_raw_fields.decode(body), "model": model})
-    except ValueError:
+    try:
         return json.dumps(json.loads(body) | {"model": model}).encode()
+    except (ValueError, RecursionError):
+        raise Refusal(
+            400, "bad_request", "The body is not valid JSON, so its model cannot be renamed."
+        ) from None

@@ -68,6 +68,11 @@ def test_an_alias_leaves_other_values_as_they_were_and_is_audited_under_the_real
     assert (proxy.sample().model, proxy.sample().request) == ("real", raw.calls[0][2])
 
 
+def test_an_alias_in_a_body_that_cannot_be_written_again_gets_400(routed):
+    proxy = routed({"model": "fast", "upstream": "main", "upstream_model": "real"})
+    assert proxy.post("/v1/completions", b'{"model":"fast","\xff":1}').status == 400
+
+
 def test_a_model_without_a_route_gets_404(routed):
     proxy = routed({"model": "known", "upstream": "main"})
     assert proxy.chat(model="unknown").json()["error"]["code"] == "model_not_found"

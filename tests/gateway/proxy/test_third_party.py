@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import openai
+import psutil
 import pytest
 
 from audit.dialects.registry import DIALECTS
@@ -31,7 +32,9 @@ def server():
             wait_for(is_up, "transformers serve", seconds=240)
             yield caller
         finally:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+                    each.kill()
 
 
 def answers(caller):
