@@ -40,6 +40,9 @@ class JsonLog(logging.Handler):
         if record.exc_info and (error := record.exc_info[1]):
             fields |= describe(error)
         message = record.getMessage()[:MAX_MESSAGE_CHARACTERS].encode(errors="replace").decode()
+        if not record.name.startswith(OUR_PACKAGES):
+            # Below its first line, asyncio quotes the error.
+            message = message.partition("\n")[0]
         self.write(record.levelname.lower(), message, fields)
 
     def write(self, level: str, message: str, fields: Mapping[str, object]) -> None:

@@ -65,7 +65,10 @@ async def peers(folder: Path, model: Server, arguments: argparse.Namespace) -> N
         running = {}
         for name, start in starters.items():
             progress(f"starting {name}")
+            began = perf_counter()
             running[name] = stack.enter_context(start(folder, model.endpoint.port))
+            await load.saturate(running[name].endpoint, connections=1, seconds=60, most=1)
+            print(f"{name} gave its first answer {perf_counter() - began:.1f} s after it was started.")
             await warm_up(running[name])
         await settle(running[OURS])
         progress("measuring latency")

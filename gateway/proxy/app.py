@@ -15,7 +15,7 @@ from gateway.proxy.meter import TrafficMeter
 from gateway.proxy.model_list import merged_models, needs_merging
 from gateway.proxy.paths import ApiPath, api_path
 from gateway.proxy.rates import RateLimits
-from gateway.proxy.refusal import Refusal
+from gateway.proxy.refusal import Refusal, drop_frames
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
 from gateway.tap.interface import Tap
@@ -54,6 +54,7 @@ class ProxyApp:
             try:
                 await (self._serve_api(exchange, self.setup, path) if path else self._serve_own(exchange))
             except Refusal as refusal:
+                drop_frames(refusal)
                 await exchange.refuse(refusal)
             except Exception:
                 logger.exception("a request failed", extra={"fields": {"request_id": exchange.id}})
@@ -117,7 +118,7 @@ class ProxyApp:
         request = Request(path.rest, exchange.query, body, encoding, content_type)
         exchange.model = request.model(setup.body_limit)
         if is_restricted(client):
-            guards.check_models(setup, exchange, client, request)
+            guards.check_models(setup, exchange, client, path, request)
         if (plan := setup.router.plan_for(exchange.model)) is None:
             named = f"the model {exchange.model!r}" if exchange.model else "a request that names no model"
             raise Refusal(404, "model_not_found", f"No route matches {named}.")

@@ -156,9 +156,8 @@ class Exchange:
             # Closing on a client that is still sending would cost it this answer. One that is waiting
             # for leave to send may or may not go on, so nothing more can be read from it.
             cycle.keep_alive = not cycle.waiting_for_100_continue
-        if (self.wants_tunnel or cycle.scope["http_version"] == "1.0") and b"content-length" not in dict(
-            headers
-        ):
+        has_no_chunks = self.wants_tunnel or cycle.scope["http_version"] == "1.0"
+        if has_no_chunks and b"content-length" not in dict(headers):
             cycle.chunked_encoding, self._ends_by_closing = False, True
         if body_is_ready and self.method != "HEAD":
             cycle.transport = cast(asyncio.Transport, HeldHead(cycle))

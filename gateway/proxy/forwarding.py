@@ -10,7 +10,7 @@ from audit.live.sample import MAX_SAMPLE_BYTES, Sample
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import behaviour_headers, retry_after
 from gateway.proxy.pool import CALL_ERRORS
-from gateway.proxy.refusal import Refusal
+from gateway.proxy.refusal import Refusal, drop_frames
 from gateway.proxy.relay import Relay
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
@@ -137,6 +137,7 @@ class Forwarding:
                 relay.close()
             if not isinstance(error, CALL_ERRORS):
                 raise
+            drop_frames(error)
             self._failed(upstream, None)
             return upstream.failure(error)
         if relay.status in RETRY_STATUSES:

@@ -2,9 +2,11 @@
 
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, key_in
+from gateway.proxy.paths import ApiPath
 from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
+from gateway.proxy.traffic import OTHER
 from policies.access import Provenance, may_use
 from policies.config.traffic import Client
 
@@ -25,10 +27,11 @@ def identify(setup: Setup, exchange: Exchange) -> Client:
     raise refusal
 
 
-def check_models(setup: Setup, exchange: Exchange, client: Client, request: Request) -> None:
-    """For a client with allowed models. A batch or a WebSocket could use any, and we would not see it."""
+def check_models(setup: Setup, exchange: Exchange, client: Client, path: ApiPath, request: Request) -> None:
+    """For a client with allowed models. A batch, a WebSocket or an unknown path could hide any."""
     names, model = request.every_model(setup.body_limit), exchange.model
-    if names is None or exchange.wants_tunnel or (request.body and not model):
+    hidden = exchange.wants_tunnel or path.endpoint == OTHER or (request.body and not model)
+    if names is None or hidden:
         message = (
             f"The client {client.name!r} may use some models only, so its requests must name one plainly."
         )

@@ -32,3 +32,10 @@ class Refusal(Exception):
     def event(self) -> bytes:
         """The same error within a stream. OpenAI's and Anthropic's clients both raise on it."""
         return b"event: error\ndata: %s\n\n" % msgspec.json.encode({"type": "error", "error": self.error})
+
+
+def drop_frames(error: BaseException | None) -> None:
+    """A handled error and its frames often form a cycle, which would keep a large body in memory."""
+    while error is not None:
+        error.__traceback__ = None
+        error = error.__context__

@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.proxy.pool import Pool, Response, StaleConnection
-from gateway.proxy.refusal import Refusal
+from gateway.proxy.refusal import Refusal, drop_frames
 from policies.access import is_loopback
 from policies.config.traffic import Upstream
 from policies.routing import Circuit
@@ -52,7 +52,8 @@ class UpstreamClient:
         target, own_lines = self._address(path) if "?" in path else self._common_address(path)
         try:
             return await self._kept.send(method, target, own_lines + header_lines, body)
-        except StaleConnection:
+        except StaleConnection as error:
+            drop_frames(error)
             # The upstream closed it just as we picked it, and the other kept ones are about as old.
             return await self._fresh.send(method, target, own_lines + header_lines, body)
 

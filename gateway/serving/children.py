@@ -44,10 +44,13 @@ async def keep_running(name: str, run_once: Callable[[], Awaitable[int]]) -> Non
     pause = FIRST_PAUSE_SECONDS
     while True:
         began = monotonic()
-        code = await run_once()
+        try:
+            fate = f"ended with code {await run_once()}"
+        except OSError as error:
+            fate = f"could not be started ({error.strerror})"
         if monotonic() - began > LONGEST_PAUSE_SECONDS:
             pause = FIRST_PAUSE_SECONDS
-        logger.error("%s ended with code %d; restarting it in %g s", name, code, pause)
+        logger.error("%s %s; restarting it in %g s", name, fate, pause)
         await asyncio.sleep(pause)
         pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 

@@ -123,6 +123,7 @@ def test_no_credential_reaches_an_error_a_sample_a_metric_or_the_log(start, raw)
         ("/v1/completions", gzip.compress(b'{"model":"dear"}', mtime=0), {"content-encoding": "gzip"}, 403),
         ("/openai/deployments/dear/completions", b'{"model":"cheap-1"}', {}, 403),
         ("/openai/deployments/cheap-1/completions", b'{"model":"dear"}', {}, 403),
+        ("/openai/Deployments/dear/completions", b'{"model":"cheap-1"}', {}, 403),
         ("/v1/models/dear", None, {}, 403),
     ],
 )

@@ -1,12 +1,18 @@
 """Many callers at once, with seeded faults on both sides."""
 
+import gc
 import http.client
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from random import Random
 
-from tests.support.processes import wait_for
+import pytest
+
+from gateway.proxy.request import Request
+from gateway.tap.interface import Decision
+from tests.support.processes import free_port, wait_for
 from tests.support.wire import LAST_CHUNK, STREAM_HEAD, RawClient, chunk, reply, request
 
 ROUNDS = 600
@@ -96,3 +102,35 @@ def test_damaged_bytes_from_either_side_never_fail_the_gateway(start, raw):
     ends_idle(proxy)
     assert {b"200", b"400", b"502"} <= statuses
     assert "gateway_error" not in {line.get("error") for line in proxy.log}
+
+
+ENDINGS = {
+    "answered": lambda call: reply(),
+    "refused": lambda call: reply(status=500),
+    "hung up": lambda call: call.hang_up(),
+    "reset": lambda call: call.reset(),
+    "garbled": lambda call: b"nonsense\r\n\r\n",
+    "broken": lambda call: call.send(STREAM_HEAD + chunk(b"data")) or call.hang_up(),
+    "silent": lambda call: call.wait_for_close(),
+    "left": lambda call: call.wait_for_close(),
+    "unreachable": None,
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_body_is_freed_however_its_request_ends(start, raw, ending, monkeypatch):
+    """Without the cycle collector, which runs too seldom to keep up with bodies of many megabytes."""
+    bodies = []
+    monkeypatch.setattr(Request, "model", lambda request, limit: bodies.append(request.body) or "m")
+    raw.script = ENDINGS[ending]
+    proxy = start(raw.url if raw.script else f"http://127.0.0.1:{free_port()}", timeout_seconds=1)
+    proxy.tap.decision = Decision(sampled=False)
+    gc.disable()
+    try:
+        with RawClient(proxy.port, request(headers=b"connection: close\r\n")) as client:
+            wait_for(lambda: raw.calls) if ending == "left" else client.read_to_end()
+        proxy.recorded()
+        # The two that remain are the list's and the call's own.
+        wait_for(lambda: sys.getrefcount(bodies[0]) == 2, "the body to be freed", seconds=5)
+    finally:
+        gc.enable()
