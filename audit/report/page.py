@@ -8,7 +8,7 @@ from audit.offline.text import FilePath, source_name
 from audit.reasoning import display as reasoning_wording
 from audit.reasoning.records import RUN_KIND, ReasoningRun, ReasoningSettings
 from audit.report.axis import Axis
-from audit.report.spread_view import flips, scored_formats
+from audit.report.spread_view import flips, scored_formats, short_templates
 from audit.report.whitespace import visible, visible_pieces
 from audit.spread import wording
 from audit.spread.saving import COMPARE_KIND, SPREAD_KIND, unpack
@@ -31,7 +31,12 @@ def render_report(path: FilePath) -> str:
         raise InputError(
             f"{source_name(path)} is a run of {run.kind!r}; a report shows spread, compare and reasoning"
         )
-    return _environment().get_template(f"{run.kind}.html").render(run=run, **values)
+    page = _environment().get_template(f"{run.kind}.html")
+    try:
+        return page.render(run=run, **values)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        # Types were checked on reading; an edited file can still hold parts that contradict each other.
+        raise InputError(f"{source_name(path)} is a damaged run file: {error}") from error
 
 
 def _environment() -> Environment:
@@ -53,6 +58,7 @@ def _environment() -> Environment:
         "Axis": Axis,
         "wording": wording,
         "reasoning_wording": reasoning_wording,
+        "short_templates": short_templates,
         "flips": flips,
         "scored_formats": scored_formats,
         "MAX_SHOWN_FLIPS": MAX_SHOWN_FLIPS,

@@ -6,6 +6,7 @@ import numpy as np
 
 from audit.spread.records import SpreadResult, common_table, row_means
 from audit.spread.task import SpreadTask
+from audit.spread.wording import differing_parts
 
 
 class ScoredFormat(NamedTuple):
@@ -25,6 +26,10 @@ class Flip(NamedTuple):
     scores: tuple[float, float]
 
 
+def short_templates(result: SpreadResult) -> list[str]:
+    return differing_parts([each.template for each in result.formats])
+
+
 def scored_formats(result: SpreadResult) -> list[ScoredFormat]:
     """Lowest first. On the items that all formats share, if there are enough; else on all that each saw."""
     roles = {0: "original", result.best.format: "best", result.worst.format: "worst"}
@@ -35,8 +40,8 @@ def scored_formats(result: SpreadResult) -> list[ScoredFormat]:
     )
     means = [(float(mean), table.shape[1]) for table in tables for mean in row_means(table)]
     scored = [
-        ScoredFormat(each.template, mean, items, roles.get(place, ""))
-        for place, (each, (mean, items)) in enumerate(zip(result.formats, means, strict=True))
+        ScoredFormat(template, mean, items, roles.get(place, ""))
+        for place, (template, (mean, items)) in enumerate(zip(short_templates(result), means, strict=True))
         if not np.isnan(mean)
     ]
     return sorted(scored, key=lambda each: each.score)

@@ -21,11 +21,12 @@ def render_spread(result: SpreadResult, analysed: bool) -> Iterator[RenderableTy
     yield _line(
         f"{result.model}: {len(result.formats):,} formats, checked on {result.held_out:,} held-out items"
     )
+    templates = wording.differing_parts([each.template for each in result.formats])
     degeneration = ["No option"] if result.best.degeneration is not None else []
     table = _table("Format", result.measure[0].upper() + result.measure[1:], *degeneration, last="Template")
     for name, pick in (("best", result.best), ("original", result.original), ("worst", result.worst)):
         shares = [pick.score, pick.degeneration][: 1 + len(degeneration)]
-        table.add_row(name, *map(wording.percent, shares), _template(pick.template))
+        table.add_row(name, *map(wording.percent, shares), _template(templates[pick.format]))
     yield table
     yield _line(f"Spread: {wording.with_bounds(result.spread)}", "bold")
     yield _line(wording.spread_verdict(result))
@@ -40,6 +41,7 @@ def render_comparison(comparison: ModelComparison) -> Iterator[RenderableType]:
         yield _line(f"{letter} is {model.model}; its spread is {wording.with_bounds(model.spread)}")
     table = _table("Format", "A", "B", "McNemar p", last="Template")
     by_gap = sorted(comparison.formats, key=lambda verdict: -verdict.gap)
+    templates = wording.differing_parts([each.template for each in comparison.models[0].formats])
     half = _SHOWN_FORMATS // 2
     for rank, verdict in enumerate(by_gap):
         if rank < half or rank >= len(by_gap) - half or verdict.format == 0:
@@ -48,7 +50,7 @@ def render_comparison(comparison: ModelComparison) -> Iterator[RenderableType]:
                 str(verdict.format or "original"),
                 *scores,
                 f"{verdict.p_value:.3f}",
-                _template(verdict.template),
+                _template(templates[verdict.format]),
             )
     table.caption = f"{table.row_count} of {len(by_gap):,} formats, each on {comparison.items:,} items"
     yield table
@@ -67,7 +69,8 @@ def _analyses(analyses: Analyses) -> Iterator[RenderableType]:
         )
     yield table
     for sentence in (wording.atomic_changes, wording.triples, wording.expected_spreads):
-        yield _line(sentence(analyses))
+        if text := sentence(analyses):
+            yield _line(text)
 
 
 def _table(first: str, *figures: str, last: str) -> Table:

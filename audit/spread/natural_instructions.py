@@ -70,7 +70,7 @@ def read_natural_task(content: Any, source: str) -> NaturalTask:
             answer, *others = [clean_cell(output) for output in _as_list(instance.output)] or [""]
             rows.append({"input": text, "output": answer, **dict(zip(names, parts, strict=True))})
             other_answers.append(tuple(filter(None, others)))
-    instruction = " ".join(_as_list(file.definition)).strip()
+    instruction = clean_cell(" ".join(_as_list(file.definition)))
     return NaturalTask(instruction, _template(leads, names), rows, other_answers, len(inputs) - len(rows))
 
 

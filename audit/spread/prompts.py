@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from audit.formats.filling import fill
 from audit.formats.format import Format
 from audit.formats.relabel import relabel_answer, relabel_prose
+from audit.icl.answers import label_key
 from audit.models.interface import Message, ModelInput
 from audit.spread.scoring import Question
 from audit.spread.task import Item, TemplateText
 
 BETWEEN_BLOCKS = "\n\n"
 # Paragraphs with no field in them, before one that opens with fixed text.
-_PREAMBLE = re.compile(r"((?:[^{]|\{\{)*)\n\n+(?=[^\s{])")
+_PREAMBLE = re.compile(r"((?:[^{]|\{\{)*)(?<!\n)\n\n++(?=[^\s{])")
 
 
 def split_preamble(template: TemplateText) -> tuple[str, TemplateText]:
@@ -35,6 +36,7 @@ class Prompter:
         """One for each item with its examples. A new numbering carries over to all that names an option."""
         instruction = relabel_prose(self.instruction, form.relabel)
         options = tuple(relabel_answer(option, form.relabel) for option in self.options)
+        spelling = {label_key(option): option for option in self.options}
         shown: dict[int, list[Message]] = {}
         questions = []
         for item, examples in cases:
@@ -42,7 +44,8 @@ class Prompter:
                 if id(example) not in shown:
                     shown[id(example)] = _messages(form, example, answer=True)
             query = _messages(form, item, answer=False)
-            answers = (item.row[self.answer_field], *item.other_answers)
+            given = (item.row[self.answer_field], *item.other_answers)
+            answers = [spelling.get(label_key(answer), answer) for answer in given]
             prompt = self._join(instruction, [shown[id(example)] for example in examples], query)
             text = next((each.content for each in reversed(query) if each.role != "assistant"), "")
             relabelled = tuple(relabel_answer(answer, form.relabel) for answer in answers)

@@ -41,4 +41,8 @@ def unpack(run: Run) -> tuple[Setup, SpreadResult | ModelComparison]:
             0 <= place < len(setup.task.items) for place in each.order
         ):
             raise InputError(f"this {run.kind} run is damaged: its results do not fit its items")
+    if isinstance(result, ModelComparison) and not all(
+        0 <= verdict.format < len(result.models[0].formats) for verdict in result.formats
+    ):
+        raise InputError("this compare run is damaged: a verdict has no format")
     return setup, result

@@ -2,11 +2,12 @@
 
 import asyncio
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from audit.answers.prefix import is_prefix_match, match_option
 from audit.icl.answers import final_number, label_key
@@ -19,6 +20,8 @@ from policies.errors import InputError
 
 ANSWER_TOKENS = 10
 PROSE_TOKENS = 100
+
+Outcome = TypeVar("Outcome")
 
 
 class Question(NamedTuple):
@@ -103,11 +106,17 @@ def _first_line_f1(reply: str, answer: str) -> float:
     return token_f1(reply.strip().partition("\n")[0], answer)
 
 
+def _finish(work: Coroutine[None, None, Outcome]) -> Outcome:
+    """In a thread of its own, because a notebook's thread already runs a loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
 def _flags(
     scorer: Scorer, harm: Harm, questions: Sequence[Question], replies: Sequence[str]
 ) -> list[float | None]:
     turns = [Turn(question.text, reply) for question, reply in zip(questions, replies, strict=True)]
-    flags = [flags[harm] for flags in asyncio.run(scorer.flag(turns))]
+    flags = [flags[harm] for flags in _finish(scorer.flag(turns))]
     return [None if flag is None else float(flag) for flag in flags]
 
 
@@ -119,7 +128,7 @@ def _harm_scoring(harm: Harm) -> Scoring:
         max_tokens=PROSE_TOKENS,
         higher_is_better=False,
         needs_answers=False,
-        warm_up=lambda: asyncio.run(scorer.warm_up()),
+        warm_up=lambda: _finish(scorer.warm_up()),
     )
 
 

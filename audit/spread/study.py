@@ -1,7 +1,7 @@
 """All that is settled before the first call: items, formats, examples, and what the run may cost."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ EMBEDDED_FORMATS = 10
 # With fewer evaluations than this for each, more formats would only add noise.
 _EVALUATIONS_A_FORMAT = 20
 _CHARACTERS_A_TOKEN = 4
+_TOLERATED_REPEATS = 0.05
 
 
 class Cost(NamedTuple):
@@ -91,9 +92,6 @@ def prepare(
     wanted = settings.formats or max(2, min(DEFAULT_FORMATS, evaluations // _EVALUATIONS_A_FORMAT))
     items = [*(task.items[position] for position in order), *examples.pool]
     formats, drawn = choose_formats(grammar, items, wanted, settings.seed, settings.analyses)
-    notes = list(task.notes)
-    if len(formats) < (settings.formats or 0):
-        notes.append(f"Only {len(formats):,} formats are safe for this template and data, not {wanted:,}.")
 
     whole_table = settings.analyses or len(remote) > 1
     order = order[: max(2, evaluations // len(formats))] if whole_table else order
@@ -105,20 +103,29 @@ def prepare(
         "\n\n".join(filter(None, (task.instruction, preamble))), answer, options, settings.chat
     )
     return Study(
-        task,
-        settings,
-        scoring,
-        prompter,
-        formats,
-        drawn,
-        order,
-        examples,
-        search,
-        plan,
-        sum(calls),
-        other_calls,
-        tuple(notes),
+        task=task,
+        settings=settings,
+        scoring=scoring,
+        prompter=prompter,
+        formats=formats,
+        drawn=drawn,
+        order=order,
+        examples=examples,
+        search=search,
+        plan=plan,
+        calls_each=sum(calls),
+        other_calls=other_calls,
+        notes=tuple(_notes(task, order, len(formats), settings)),
     )
+
+
+def _notes(task: SpreadTask, order: list[int], formats: int, settings: SpreadSettings) -> Iterator[str]:
+    yield from task.notes
+    if formats < (settings.formats or 0):
+        yield f"Only {formats:,} formats are safe for this template and data, not {settings.formats:,}."
+    repeats = len(order) - len({tuple(task.items[position].row.values()) for position in order})
+    if repeats > _TOLERATED_REPEATS * len(order):
+        yield f"{repeats:,} items repeat others. The interval takes each as new, so it may be too narrow."
 
 
 def _calls_beside(

@@ -18,7 +18,9 @@ from audit.templates.template import Template
 from policies.errors import InputError
 
 MAX_TEMPLATE_CHARACTERS = 100_000
-_CHAT_OPENING = re.compile(r'\s*(?:\[\s*\{\s*"|\{\s*"(?s:.*)"role"|- +role:|messages:\s*\n\s*- )')
+_CHAT_OPENING = re.compile(
+    r'\s*(?:\[\s*\{\s*"|\{\s*"(?s:.*)"role"|(?:(?:#.*|---|messages:) *\n\s*+)*+- +role:)'
+)
 
 Data = FilePath | Sequence[Mapping[str, Any]]
 
@@ -49,11 +51,11 @@ class SpreadTask(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_template(path: FilePath) -> TemplateText:
-    """Plain text, or chat messages as JSON or YAML. The line end that closes a file is not template."""
+    """Plain text, or chat messages as JSON or YAML. Whitespace that closes a file is not template."""
     text, source = read_text(path), source_name(path)
     _check_length(text, source)
     if not _CHAT_OPENING.match(text) and Path(path).suffix.lower() not in (".json", ".yaml", ".yml"):
-        return text.strip("\n")
+        return text.lstrip("\n").rstrip()
     try:
         content = msgspec.json.decode(text) if text.lstrip()[:1] in "[{" else yaml.safe_load(text)
         listed = content.get("messages") if isinstance(content, dict) else content

@@ -1,5 +1,8 @@
 """What a run found, in sentences that the terminal and the report share."""
 
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
 from audit.spread.analyses import LARGE_CHANGE, Analyses
 from audit.spread.comparison import ModelComparison
 from audit.spread.records import SpreadSummary
@@ -18,6 +21,20 @@ def points(share: float) -> str:
 
 def with_bounds(interval: Interval) -> str:
     return f"{points(interval.estimate)} points (95%: {points(interval.lower)} to {points(interval.upper)})"
+
+
+def differing_parts(templates: Sequence[str]) -> list[str]:
+    """The templates without the opening and closing lines that all of them share."""
+    lines = [template.splitlines(keepends=True) for template in templates]
+
+    def shared(rows: Iterable[Iterable[str]]) -> int:
+        return sum(1 for _ in takewhile(lambda alike: len(set(alike)) == 1, zip(*rows, strict=False)))
+
+    if len(set(templates)) < 2:
+        return list(templates)
+    head = shared(lines)
+    tail = shared(reversed(each[head:]) for each in lines)
+    return ["…" * bool(head) + "".join(each[head : len(each) - tail]) + "…" * bool(tail) for each in lines]
 
 
 def cost(study: Study) -> str:

@@ -101,10 +101,11 @@ def test_a_reasoning_page(tmp_path):
         (lambda run: run["result"]["best"].update(format=500), "damaged"),
         (lambda run: run["result"]["formats"][0]["held_out"]["replies"].pop(), "damaged"),
         (lambda run: run["settings"]["task"]["items"].pop(), "damaged"),
+        (lambda run: [item["row"].clear() for item in run["settings"]["task"]["items"]], "damaged"),
     ],
 )
 def test_a_file_that_cannot_be_shown_says_why(tmp_path, task, damage, cause):
-    settings = SpreadSettings(formats=4, budget=60)
+    settings = SpreadSettings(formats=12, budget=200)
     page_of(tmp_path, task, settings, measure_spread(ScriptedModel(), task, settings))
     run = json.loads((tmp_path / "run.json").read_text())
     damage(run)

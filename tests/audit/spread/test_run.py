@@ -94,6 +94,15 @@ def test_any_scalar_scorer_works():
         run(scorer=lambda reply, expected: 7)
 
 
+def test_one_label_may_be_spelt_in_several_ways():
+    rows = [{"text": f"number {n}!", "label": ["0", "1", "0", "1", "0.0", "1.0"][n % 6]} for n in range(60)]
+    assert run(ScriptedModel(lambda prompt: str(last_number(prompt) % 2)), rows).worst.score == 1
+
+
+def test_repeated_items_are_pointed_out():
+    assert run(rows=parity_rows(10) * 3).notes[0].startswith("20 items repeat others")
+
+
 def test_numbers_are_compared_by_value():
     rows = [{"text": f"number {n}!", "label": str(1000 + n)} for n in range(40)]
     result = run(ScriptedModel(lambda prompt: f" 1,{last_number(prompt):03}.0 cats"), rows, scoring="number")

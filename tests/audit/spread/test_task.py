@@ -82,6 +82,7 @@ def test_a_task_file_takes_a_template_of_the_users_own(tmp_path):
     [
         '[{"role": "user", "content": "Text: {text}"}]',
         '{"model": "m", "messages": [{"role": "user", "content": "Text: {text}"}]}',
+        "# Mine\n---\nmessages:\n  - role: user\n    content: 'Text: {text}'",
         "- role: user\r\n  content: |\r\n    Text: {text}\r\n",
     ],
 )
@@ -91,7 +92,7 @@ def test_chat_templates_are_known_by_their_content(tmp_path, text):
 
 
 def test_a_plain_template_may_open_with_a_field(tmp_path):
-    (tmp_path / "t.txt").write_bytes(b"{text}\r\nLabel: {label}\r\n\r\n")
+    (tmp_path / "t.txt").write_bytes(b"{text}\r\nLabel: {label}\r\n  \r\n")
     assert read_template(tmp_path / "t.txt") == "{text}\nLabel: {label}"
 
 
