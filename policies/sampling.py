@@ -40,11 +40,14 @@ class Allowance:
 
     def __init__(self) -> None:
         self._used = 0.0
+        self._burst = 0.0
         self._time = 0.0
 
     def take(self, wanted: Appetite, now: float) -> bool:
-        self._used = min(wanted.burst, max(0.0, self._used - (now - self._time) * wanted.per_second))
-        self._time = now
+        # The burst shrinks as workers pay for earlier samples, and those must not be counted twice.
+        freed = (now - self._time) * wanted.per_second + max(0.0, self._burst - wanted.burst)
+        self._used = min(wanted.burst, max(0.0, self._used - freed))
+        self._burst, self._time = wanted.burst, now
         if self._used + 1 > wanted.burst:
             return False
         self._used += 1

@@ -90,9 +90,7 @@ class Admission:
 
 def _replaces(template: Template, subject: Subject, now: float) -> bool:
     if subject.template_id == template.id:
-        return template.version > subject.version or (
-            template.declared and template.version != subject.version
-        )
+        return template.version > subject.version
     return subject.template_id is None or now > subject.matched_at + NAME_HELD_SECONDS
 
 

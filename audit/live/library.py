@@ -49,10 +49,7 @@ class Library:
             min_conversations=settings.min_conversations,
             group_size=min(settings.group_size, settings.min_conversations),
         )
-        self._unsaved += self._learner.take_changes()
-        while self._unsaved:
-            await self._save(change := self._unsaved[0])
-            self._unsaved = [other for other in self._unsaved if other is not change]
+        await self._save_changes()
         # Another worker may have stored its own text for this version first, and that one holds.
         if (
             isinstance(found, Matched)
@@ -79,7 +76,8 @@ class Library:
             self._learner.forget(gone)
             self._stored.pop(gone, None)
             self._repertoire.cache_clear()
-        self._take([template for template in templates if not template.declared])
+        self._take(templates)
+        await self._save_changes()
         self._revision = revision
 
     async def drop_idle(self) -> None:
@@ -101,6 +99,13 @@ class Library:
         self._stored.update({template.id: template for template in news})
         self._learner.remember(news)
 
+    async def _save_changes(self) -> None:
+        """A change stays listed until it is stored, so that none is lost while the store is down."""
+        self._unsaved += self._learner.take_changes()
+        while self._unsaved:
+            await self._save(change := self._unsaved[0])
+            self._unsaved = [other for other in self._unsaved if other is not change]
+
     async def _save(self, change: Change) -> None:
         template = change.template
 
@@ -109,7 +114,7 @@ class Library:
             stored = changes.get(TEMPLATES, template.id)
             if change.kind == "retired":
                 changes.delete(TEMPLATES.key(template.id))
-            elif stored and stored.template.version >= template.version and not template.declared:
+            elif stored and stored.template.version >= template.version:
                 return stored.template
             else:
                 changes.put(TEMPLATES, template.id, StoredTemplate(template, time.time()))

@@ -129,8 +129,8 @@ async def _progress_display(console: Console, gateway: PrivateGateway) -> AsyncI
 
 def _progress_line(template: TemplateSummary) -> str:
     changed = template.format.get(ANSWERS_CHANGED)
-    bound = f", lower bound {changed.lower:.0%} from {changed.observations}" if changed else ""
-    counts = f"{template.samples} requests, {template.spend.calls} shadow calls"
+    bound = f", bound {changed.lower:.0%}" if changed else ""
+    counts = f"{template.samples} requests, {template.spend.calls} calls"
     return f"{template.template}: {counts}; {wording.VERDICTS[template.verdict]}{bound}"
 
 

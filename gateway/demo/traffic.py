@@ -8,14 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-TICKET_PROMPT = (
-    "Send each support ticket to one queue: billing, delivery, technical or account.\n\n"
-    "Ticket: My card was charged the wrong amount.\nQueue: billing\n\n"
-    "Ticket: The box never came.\nQueue: delivery\n\n"
-    "Ticket: {}\nQueue:"
-)
+TICKET_INSTRUCTION = "Classify the support ticket as billing, delivery, technical or account."
+TICKET_PROMPT = TICKET_INSTRUCTION + "\n\nTicket: {}\nCategory:"
 REVIEW_PROMPT = (
-    "Say whether each review is positive or negative.\n\n"
+    "Is it positive or negative?\n\n"
     "Review: Poorly made.\nSentiment: negative\n\n"
     "Review: I love it.\nSentiment: positive\n\n"
     "Review: {}\nSentiment:"

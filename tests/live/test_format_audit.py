@@ -136,9 +136,7 @@ def test_an_edited_prompt_starts_a_new_version_with_no_evidence_of_the_old(upstr
 def test_every_template_that_is_not_audited_says_why(upstream):
     upstream.script = Model()
     with Gateway(audit_config(upstream)) as gateway:
-        send(
-            gateway, range(30), lambda n: f"Kindly look into {ticket(n)}", {"x-spreadgate-template": "prose"}
-        )
+        send(gateway, range(30), lambda n: f"{INSTRUCTION} {ticket(n)}", {"x-spreadgate-template": "prose"})
         send(gateway, range(30), headers={"x-spreadgate-template": "searching"}, web_search_options={})
         send(gateway, range(8), headers={"x-spreadgate-template": "young"}, model="other")
         send(gateway, range(5), headers={"x-spreadgate-audit": "off"})

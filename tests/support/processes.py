@@ -29,7 +29,10 @@ def free_port():
 def wait_for(condition, what="the condition", seconds=60):
     """Polls until `condition` gives a true value, and returns that value."""
     deadline = time.monotonic() + seconds
+    pause = 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
+        # Eager polling would take the processor from what it waits for.
+        pause = min(pause * 1.5, 0.5)
     return value

@@ -1,0 +1,134 @@
+"""What adopting a format costs a request, and what it gains with a real model.
+
+python -m benchmarks.adoption rewrite
+python -m benchmarks.adoption model
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import timeit
+from itertools import cycle, islice
+
+import msgspec
+import openai
+
+from audit.answers.prefix import match_option
+from audit.dialects.registry import DIALECTS
+from audit.live.records import AdoptedFormat
+from audit.live.repertoire import Repertoire, choice_of
+from audit.live.subject import Adoption
+from audit.templates.index import TemplateIndex
+from audit.templates.learner import Learner, Matched
+from gateway.admin.wording import adoption_sentence
+from gateway.demo.traffic import TICKET_INSTRUCTION, load_texts
+from gateway.serving.private import private_gateway
+from gateway.tap.sampler import Sampler
+from gateway.tap.snapshot import Snapshot
+from policies.config.loading import parse_config
+
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+BAD_PROMPT = TICKET_INSTRUCTION + "\n\nTicket:\n{}\nCategory:"
+FRESH_TICKETS = 80
+WAVE = 20
+MOST_REQUESTS = 600
+REQUEST_BYTES = 4096
+
+
+def tickets():
+    rows = [(text, queue) for queue, texts in load_texts().tickets.items() for text in texts]
+    random.Random(0).shuffle(rows)
+    return rows
+
+
+def measure_rewrite():
+    """All that the proxy adds: parsing the body, finding the template, rewriting and encoding."""
+    texts, rng, chat = [text for text, _ in tickets()], random.Random(0), DIALECTS["chat"]
+
+    def request():
+        history = " ".join(rng.sample(texts, len(texts)))[: REQUEST_BYTES - 250]
+        content = f"{TICKET_INSTRUCTION}\n\nHistory: {history}\nTicket: {rng.choice(texts)}\nCategory:"
+        return {"model": "m", "messages": [{"role": "user", "content": content}]}
+
+    learner, found = Learner(), None
+    while not isinstance(found, Matched):
+        found = learner.observe("default", "chat", "m", chat.read_prompt(request()), "router")
+    template = found.template
+    chosen = Repertoire(template, (), 1).candidates[0]
+    adopted = AdoptedFormat(
+        template.id, template.version, chosen, Adoption(choice_of(chosen), 0, pinned=True)
+    )
+    sampler = Sampler(parse_config({"upstreams": {"main": {"base_url": "http://127.0.0.1:9/v1"}}}))
+    sampler.snapshot = Snapshot(
+        "1", TemplateIndex([template]), {template.id: adopted}, frozenset({("default", "m")})
+    )
+    body = msgspec.json.encode(request())
+
+    def rewrite():
+        return sampler.decide("default", chat, "m", body, "router").body
+
+    def microseconds(work):
+        return sorted(timeit.repeat(work, number=200, repeat=21))[10] / 200 * 1e6
+
+    if rewrite() in (None, body):
+        raise SystemExit("the request was not rewritten")
+    cost, peer = microseconds(rewrite), microseconds(lambda: json.dumps(json.loads(body)))
+    print(f"{len(body):,} bytes: {cost:.0f} µs, {cost / peer:.1f} times `json` there and back")
+
+
+async def measure_model():
+    rows = tickets()
+    fresh, traffic = rows[:FRESH_TICKETS], cycle(rows[FRESH_TICKETS:])
+    queues = list(load_texts().tickets)
+    audit = {
+        "sample_rate": 1,
+        "budget": {"calls_per_minute": 10_000, "pace": False},
+        "formats": {"candidates": 8, "compare": {"kind": "label"}},
+        "reasoning": {"enabled": False},
+        "feedback": {"labels": "random"},
+        "adopt": "apply",
+    }
+    config = parse_config({"upstreams": {"local": {"local_model": MODEL}}, "audit": audit})
+    async with (
+        private_gateway(config) as gateway,
+        openai.AsyncOpenAI(base_url=f"{gateway.url}/v1", api_key="none") as client,
+    ):
+
+        async def is_right(text, queue, headers):
+            reply = await client.completions.create(
+                model=MODEL,
+                prompt=BAD_PROMPT.format(text),
+                max_tokens=3,
+                temperature=0,
+                extra_headers={"x-spreadgate-template": "router", **headers},
+            )
+            return match_option(reply.choices[0].text, queues) == queue
+
+        async def right_on_fresh(headers):
+            return sum(await asyncio.gather(*(is_right(text, queue, headers) for text, queue in fresh)))
+
+        before = await right_on_fresh({"x-spreadgate-audit": "off"})
+        for sent in range(WAVE, MOST_REQUESTS + 1, WAVE):
+            wave = islice(traffic, WAVE)
+            await asyncio.gather(
+                *(is_right(text, queue, {"x-spreadgate-expected": queue}) for text, queue in wave)
+            )
+            await gateway.drain()
+            template = await gateway.admin.detail("router")
+            if template.adoption.state == "applied":
+                print(f"After {sent} labelled requests and {template.spend.calls} shadow calls:")
+                break
+        print(adoption_sentence(template.adoption) or "Nothing was adopted.")
+        # Proxies look for adopted formats once a second.
+        await asyncio.sleep(3)
+        print(f"Right on {len(fresh)} fresh tickets: {before} before, {await right_on_fresh({})} after.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["rewrite", "model"])
+    if parser.parse_args().part == "rewrite":
+        measure_rewrite()
+    else:
+        asyncio.run(measure_model())

@@ -1,0 +1,129 @@
+"""A worker in this process, on a real store and a real socket, fed jobs that a proxy would never queue."""
+
+import asyncio
+import json
+import time
+
+import msgspec
+import pytest
+
+from audit.live.records import CURRENT, SET_ASIDE
+from audit.live.sample import Sample
+from audit.live.subject import SUBJECTS
+from audit.live.totals import MAX_MODELS, TOTALS, Totals
+from audit.live.worker import MAX_DELIVERIES, run_worker
+from audit.store.opening import open_store
+from policies.config.loading import parse_config
+from tests.support.worlds import Model, audit_config, right_queue, ticket_prompt
+
+
+def sample(number, **changes):
+    request = {"model": "m", "messages": [{"role": "user", "content": ticket_prompt(number)}]}
+    reply = {"choices": [{"message": {"content": right_queue(number)}, "finish_reason": "stop"}]}
+    fields = {
+        "id": f"request-{number}",
+        "time": time.time(),
+        "client": "default",
+        "dialect": "chat",
+        "upstream": "main",
+        "model": "m",
+        "path": "/chat/completions",
+        "request": json.dumps(request).encode(),
+        "reply": json.dumps(reply).encode(),
+        "template_name": "router",
+    }
+    return msgspec.msgpack.encode(Sample(**fields | changes))
+
+
+class Bench:
+    def __init__(self, settings):
+        self.config = parse_config(settings)
+        self.store = open_store(self.config)
+
+    async def push(self, payloads):
+        assert await self.store.push(payloads, limit=1000, ttl=600) == len(payloads)
+
+    async def work_off(self, payloads=()):
+        await self.push(list(payloads))
+        stop = asyncio.Event()
+        worker = asyncio.create_task(run_worker(self.config, stop))
+        while await self.store.queue_length() and not worker.done():  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        stop.set()
+        await worker
+        return await TOTALS.get(self.store, CURRENT)
+
+
+@pytest.fixture
+async def bench(upstream, tmp_path):
+    upstream.script = Model()
+    made = []
+
+    def make(**extra):
+        settings = audit_config(upstream, reasoning=True, min_conversations=5, **extra.pop("audit", {}))
+        made.append(Bench(settings | {"data_dir": str(tmp_path), "worker": {"lease_seconds": 1}} | extra))
+        return made[-1]
+
+    yield make
+    for each in made:
+        await each.store.close()
+
+
+async def test_a_job_delivered_twice_counts_once(bench, upstream):
+    worker = bench()
+    first = await worker.work_off([sample(number // 2) for number in range(60)])
+    calls = len(upstream.calls)
+    assert await worker.work_off([sample(number) for number in range(13, 30)]) == first
+    [subject] = (await SUBJECTS.scan(worker.store)).values()
+    assert subject.samples == subject.standings["reasoning"].observations == 30
+    assert len(upstream.calls) == calls == subject.spent.calls == sum(first.calls.values())
+
+
+async def test_jobs_that_fail_are_set_aside_and_the_rest_go_on(bench, caplog):
+    worker = bench()
+    await worker.push([sample(0)])
+    for _ in range(MAX_DELIVERIES):
+        await asyncio.sleep(0.01)
+        assert await worker.store.claim("a worker that dies", 1, lease=0)
+    totals = await worker.work_off([b"\xc1 no sample", sample(1, dialect="of a later release"), sample(2)])
+    assert totals.skipped["set_aside",] == 3
+    assert {each.id for each in (await SET_ASIDE.scan(worker.store)).values()} == {"request-0", "request-1"}
+    assert totals.calls["m", "reasoning", "ok"] == 1
+    assert "KeyError" in caplog.text and "later release" not in caplog.text
+
+
+async def test_money_is_never_spent_on_a_model_with_no_price(bench, upstream):
+    prices = [{"model": "priced", "input": 1, "output": 2}, {"model": "main", "input": 0, "output": 0}]
+    worker = bench(prices=prices, audit={"budget": {"money_per_day": 1}})
+    totals = await worker.work_off([sample(0), sample(1, model="priced")])
+    assert totals.skipped["no_price",] == 1
+    spent = {subject.model: subject.spent.money for subject in (await SUBJECTS.scan(worker.store)).values()}
+    prompt, completion = (totals.tokens["priced", "reasoning", kind] for kind in ("prompt", "completion"))
+    assert spent == {"m": 0, "priced": pytest.approx((prompt + 2 * completion) / 1e6)}
+
+
+async def test_a_sample_from_an_upstream_that_this_worker_lacks_goes_nowhere_else(bench, upstream):
+    totals = await bench().work_off([sample(0, upstream="elsewhere")])
+    assert totals.skipped["unknown_upstream",] == 1
+    assert not upstream.calls
+
+
+async def test_without_the_local_extra_one_line_says_that_the_reasoning_audit_is_off(
+    upstream, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("audit.live.graders.has_local_extra", lambda: False)
+    worker = Bench({"upstreams": {"main": {"base_url": upstream.url}}, "data_dir": str(tmp_path)})
+    totals = await worker.work_off([sample(0), sample(1)])
+    await worker.store.close()
+    [line] = caplog.messages
+    assert "reasoning audit is off" in line and "`local` extra" in line
+    assert totals.skipped["no_scorer",] == 2
+
+
+def test_counters_of_models_past_the_cap_share_one_label():
+    totals = Totals()
+    for number in range(MAX_MODELS + 2):
+        totals.add(Totals(calls={(f"model-{number}", "format", "ok"): 1}))
+    totals.add(Totals(calls={("model-0", "format", "ok"): 1}))
+    assert len(totals.calls) == MAX_MODELS + 1
+    assert totals.calls["other", "format", "ok"] == totals.calls["model-0", "format", "ok"] == 2

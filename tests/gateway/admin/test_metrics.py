@@ -1,0 +1,46 @@
+import pytest
+
+from audit.live.subject import Standing, Subject
+from audit.live.totals import MAX_MODELS, Totals
+from audit.stats.reading import Reading
+from gateway.admin.metrics import MAX_TEMPLATES, AuditMetrics
+from gateway.admin.state import AuditState
+from gateway.admin.wording import at_least
+from policies.config.loading import parse_config
+from tests.support.gateway import Metrics
+from tests.support.stores import UPSTREAMS
+
+
+def subject(number, template, model, firing=False):
+    reading = Reading(0.1, 0.2, 0.3, 100, 0.25, 0.05, firing)
+    standing = Standing("token", "basis", {"answers_changed": reading}, observations=100)
+    return Subject(str(number), "c", template, model, first_seen=number, standings={"format": standing})
+
+
+def metrics_of(subjects):
+    state = AuditState(0, subjects, {}, {}, {}, Totals(), 0, None)
+    return Metrics(AuditMetrics(parse_config(UPSTREAMS), state).exposition().decode())
+
+
+@pytest.mark.parametrize(("label", "cap"), [("template", MAX_TEMPLATES), ("model", MAX_MODELS)])
+def test_past_a_cap_findings_are_left_out_and_counted_but_active_ones_stay(label, cap):
+    subjects = [
+        subject(number, **{"template": "t", "model": "m", label: f"name-{number}"}, firing=number == cap)
+        for number in range(cap + 1)
+    ]
+    metrics = metrics_of(subjects)
+    assert len(metrics.series("spreadgate_finding_active")) == cap
+    assert metrics.value("spreadgate_findings_omitted") == 1
+    assert metrics.value("spreadgate_finding_active", **{label: f"name-{cap}"}) == 1
+
+
+def test_a_name_stays_text_in_a_label():
+    name = 'a"} 1\nspreadgate_store_up{x="\\ é'
+    metrics = metrics_of([subject(0, name, "m")])
+    assert metrics.value("spreadgate_format_spread_ratio", template=name, bound="lower") == 0.1
+    assert not metrics.series("spreadgate_store_up")
+
+
+@pytest.mark.parametrize(("bound", "shown"), [(0.189, "18"), (0.0599, "5.9"), (-0.121, "-13")])
+def test_a_lower_bound_is_rounded_down(bound, shown):
+    assert at_least(bound) == shown

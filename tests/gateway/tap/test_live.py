@@ -1,0 +1,53 @@
+import asyncio
+
+import pytest
+
+from audit.live.sample import Sample
+from audit.store.opening import open_store
+from gateway.proxy.refusal import Refusal
+from gateway.tap.feedback import MAX_FEEDBACK_BYTES
+from gateway.tap.live import BUFFER_BYTES, ENTRY_BYTES, LiveTap
+from policies.config.loading import parse_config
+from tests.support.stores import UPSTREAMS
+
+
+@pytest.fixture
+async def tap_and_store(tmp_path):
+    config = parse_config(UPSTREAMS | {"data_dir": str(tmp_path), "worker": {"queue_length": 10}})
+    store = open_store(config)
+    yield LiveTap(config, store), store
+    await store.close()
+
+
+def sample(size):
+    route = {"client": "c", "dialect": "chat", "upstream": "main", "model": "m", "path": "/chat/completions"}
+    return Sample(id="a", time=0, request=b"x" * size, reply=b"", **route)
+
+
+async def test_samples_past_the_buffer_or_the_queue_are_dropped_and_counted(tap_and_store):
+    tap, store = tap_and_store
+    for _ in range(33):
+        tap.submit(sample(BUFFER_BYTES // 32 - ENTRY_BYTES))
+    await tap.flush()
+    assert tap.dropped == {"buffer_full": 1, "queue_full": 22}
+    assert await store.queue_length() == 10
+
+
+async def test_buffered_samples_are_stored_on_the_way_out(tap_and_store):
+    tap, store = tap_and_store
+    running = asyncio.create_task(tap.run())
+    await asyncio.sleep(0.2)
+    tap.submit(sample(1))
+    running.cancel()
+    await asyncio.wait([running])
+    assert await store.queue_length() == 1
+
+
+async def test_feedback_past_its_buffer_is_refused_and_not_lost_in_silence(tap_and_store):
+    tap, _ = tap_and_store
+    body = b'{"id":"a","expected":"%s"}' % (b"x" * (MAX_FEEDBACK_BYTES - 24))
+    assert len(body) == MAX_FEEDBACK_BYTES
+    with pytest.raises(Refusal) as refused:
+        for _ in range(BUFFER_BYTES // MAX_FEEDBACK_BYTES):
+            await tap.feedback("c", body)
+    assert refused.value.status == 503
