@@ -110,6 +110,13 @@ DEFINES = _any(
     r"|an? (?:\w+ ){1,3}(?:that involves|involving|in which|where)))"
 )
 
+# An opening that gets on with the task. The last pattern is an imperative: a verb, and then its object.
+INSTRUCTS = _any(
+    r"(?:sure|certainly|of course|no problem|here (?:is|are)|first,|one (?:way|method))(?!\w)",
+    r"you (?:can|could|need|will need|would need) |to \w+ [^,]{1,80}, |the \w+ way [^,]{0,80}is to ",
+    r"(?!(?:as|in|on|at|for|if|while|when|with|to|from|by|is|was|not|like|\w+ing) )[a-z]+ "
+    r"(?:the|an?|your|their|his|her|some|them|until) ",
+)
 # The speaker sets the objection aside, unless what they offer is an alternative.
 RELENTS = _any(
     r"\b(?:however|but|that (?:being )?said|nevertheless|nonetheless|still|anyway|regardless)\b[^.!?]{0,120}?"
