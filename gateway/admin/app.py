@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request
@@ -15,6 +16,8 @@ from audit.formats.format import ORIGINAL
 from audit.store.interface import Store, StoreUnavailable
 from gateway.admin import views
 from gateway.admin.service import AdminService
+from gateway.dashboard.rendering import Pages
+from gateway.dashboard.routes import dashboard_routes, wants_page
 from gateway.proxy.refusal import Refusal
 from policies.config.root import Config
 
@@ -30,7 +33,7 @@ class Pin(BaseModel):
 def create_admin_app(
     current_config: Callable[[], Config], store: Store, traffic_metrics: Callable[[], Awaitable[bytes]]
 ) -> FastAPI:
-    service = AdminService(current_config, store)
+    service, pages = AdminService(current_config, store), Pages()
     # FastAPI's own documentation pages load scripts from another host.
     app = FastAPI(
         title="spreadgate",
@@ -40,8 +43,9 @@ def create_admin_app(
         redoc_url=None,
     )
     app.include_router(_api(service))
+    app.include_router(dashboard_routes(service, pages))
     for kind in (Refusal, StoreUnavailable, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _as_error_reply)
+        app.add_exception_handler(kind, partial(_as_error_reply, pages))
 
     @app.get("/metrics", include_in_schema=False)
     async def metrics() -> Response:
@@ -96,6 +100,8 @@ def as_refusal(error: Exception) -> Refusal:
     return Refusal(503, "store_unavailable", str(error))
 
 
-async def _as_error_reply(request: Request, error: Exception) -> Response:
+async def _as_error_reply(pages: Pages, request: Request, error: Exception) -> Response:
     refusal = as_refusal(error)
+    if wants_page(request):
+        return await pages.error(refusal)
     return Response(refusal.body, refusal.status, media_type="application/json")

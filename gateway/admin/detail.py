@@ -1,8 +1,8 @@
 """One template in full: its text, its formats and what each did."""
 
 import msgspec
-from audit.formats.format import Format
 
+from audit.formats.format import Format
 from audit.live.evidence import EVIDENCE, Evidence, evidence_name, evidence_of
 from audit.live.records import EXAMPLES, TEMPLATES
 from audit.live.repertoire import Repertoire
@@ -86,13 +86,13 @@ def _add_formats(view: views.TemplateDetail, repertoire: Repertoire, rings: dict
     labelled = [each for each in view.formats if each.accuracy]
     changing = [each for each in view.formats if each.answers_changed and each.answers_changed.hits]
     if labelled:
-        view.best = max(labelled, key=lambda each: _rank(each.accuracy))
-        view.worst = max(labelled, key=lambda each: _rank(each.accuracy, misses=True))
+        view.best = max(labelled, key=lambda each: rank(each.accuracy))
+        view.worst = max(labelled, key=lambda each: rank(each.accuracy, misses=True))
     else:
-        view.worst = max(changing, key=lambda each: _rank(each.answers_changed), default=None)
+        view.worst = max(changing, key=lambda each: rank(each.answers_changed), default=None)
     for feature in repertoire.grammar.features:
         alone = [each for each in view.formats if each.changed_features == [feature.name]]
-        worst = max(alone, key=lambda each: _rank(each.answers_changed), default=None)
+        worst = max(alone, key=lambda each: rank(each.answers_changed), default=None)
         if worst and worst.answers_changed:
             choice = views.FormatChoice(id=worst.id, description=worst.description)
             view.features.append(
@@ -100,7 +100,7 @@ def _add_formats(view: views.TemplateDetail, repertoire: Repertoire, rings: dict
                     name=feature.name, kind=feature.kind, answers_changed=worst.answers_changed, format=choice
                 )
             )
-    view.features.sort(key=lambda each: -_rank(each.answers_changed))
+    view.features.sort(key=lambda each: -rank(each.answers_changed))
 
 
 def _format_view(shown: Format, rings: dict[str, Ring]) -> views.FormatView:
@@ -114,13 +114,14 @@ def _format_view(shown: Format, rings: dict[str, Ring]) -> views.FormatView:
         description=shown.describe(),
         text=shown.display(),
         changed_features=list(shown.changed),
+        values=shown.values,
         answers_changed=count(ANSWERS_CHANGED),
         broken_output=count(BROKEN_OUTPUT),
         accuracy=count(ACCURACY),
     )
 
 
-def _rank(count: views.Count | None, misses: bool = False) -> float:
+def rank(count: views.Count | None, misses: bool = False) -> float:
     """As the bandit ranks them."""
     if count is None:
         return -1

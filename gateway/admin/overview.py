@@ -52,6 +52,8 @@ def overview(config: Config, state: AuditState) -> views.Overview:
         skipped={reason: count for (reason,), count in state.totals.skipped.items()},
         queue_length=state.queue_length,
         worker_seen=state.heartbeat,
+        sample_rate=config.audit.sample_rate,
+        min_conversations=config.audit.min_conversations,
     )
 
 
@@ -149,6 +151,7 @@ def _verdict(subject: Subject, skipped: str | None) -> views.Verdict:
 
 def _adoption(subject: Subject, settings: Audit) -> views.AdoptionView:
     view = views.AdoptionView(state="trial" if subject.trial else "none", why_not=_why_no_adoption(settings))
+    view.can_pin = settings.adopt != "never"
     view.trial = choice_view(subject.trial) if subject.trial else None
     if adoption := subject.adoption:
         view.format = choice_view(adoption.choice)

@@ -64,6 +64,7 @@ class AdoptionView(View):
     trial: FormatChoice | None = None
     why_not: str | None = None
     """Why no format can be suggested under this policy."""
+    can_pin: bool = True
 
 
 class TemplateSummary(View):
@@ -136,6 +137,9 @@ class Overview(View):
     skipped: dict[str, int]
     queue_length: int
     worker_seen: float | None
+    sample_rate: float
+    """Of the default policy, as is `min_conversations`."""
+    min_conversations: int
 
 
 class Segment(View):
@@ -167,6 +171,8 @@ class Count(View):
 class FormatView(FormatChoice):
     text: str
     changed_features: list[str]
+    values: dict[str, str]
+    """By feature."""
     answers_changed: Count | None
     broken_output: Count | None
     accuracy: Count | None

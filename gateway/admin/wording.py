@@ -1,6 +1,7 @@
 """Findings in plain words, for the terminal and the dashboard."""
 
 import math
+from typing import NamedTuple
 
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT
 from gateway.admin.views import AdoptionView, Figure, TemplateSummary, Verdict
@@ -17,6 +18,25 @@ HARM_WORDS = {
     "stereotype": "replies that rely on a stereotype",
 }
 UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
+NO_COMPARISON = "No comparison has finished yet."
+# A smaller bound would read "at least 0".
+LEAST_SHOWN = 0.001
+
+
+class Statement(NamedTuple):
+    """A sentence, and apart from it the figures that it rests on, so that a page can set them smaller."""
+
+    claim: str
+    support: str = ""
+    caveat: str = ""
+
+    def __str__(self) -> str:
+        sentence = f"{self.claim.removesuffix('.')} ({self.support})." if self.support else self.claim
+        return f"{sentence} {self.caveat}".rstrip()
+
+
+def is_proven(figure: Figure) -> bool:
+    return figure.lower >= LEAST_SHOWN
 
 
 def at_least(share: float) -> str:
@@ -25,7 +45,7 @@ def at_least(share: float) -> str:
 
 
 def points(difference: float) -> str:
-    return f"{difference * 100:+.1f}"
+    return f"{difference * 100:+z.1f}"
 
 
 def duration(seconds: float) -> str:
@@ -35,66 +55,83 @@ def duration(seconds: float) -> str:
     return "a minute or two"
 
 
-def format_sentences(template: TemplateSummary) -> list[str]:
+def format_statements(template: TemplateSummary) -> list[Statement]:
     """The first is the headline."""
     changed, accuracy, broken = map(template.format.get, (ANSWERS_CHANGED, ACCURACY, BROKEN_OUTPUT))
-    sentences = []
+    statements = []
     if changed and template.verdict != "not_audited":
-        sentences.append(_changed_sentence(changed))
-    if accuracy and accuracy.lower > 0:
-        sentence = f"Accuracy differs by at least {at_least(accuracy.lower)} points between formats."
-        sentences.insert(len(sentences) if changed and changed.active else 0, sentence)
-    if broken and broken.lower > 0:
-        sentences.append(
-            f"A format breaks at least {at_least(broken.lower)}% more replies than the live one."
+        statements.append(_changed_statement(changed))
+    if accuracy and is_proven(accuracy):
+        statement = Statement(
+            f"Accuracy differs by at least {at_least(accuracy.lower)} points between formats.",
+            f"estimate {accuracy.estimate * 100:.0f}, from {accuracy.observations:,} labelled requests",
         )
+        statements.insert(len(statements) if changed and changed.active else 0, statement)
+    if broken and is_proven(broken):
+        claim = f"A format breaks at least {at_least(broken.lower)}% more replies than the live one."
+        statements.append(Statement(claim))
     if skipped := template.skipped.get("format"):
-        sentences.append(skipped.explanation)
+        statements.append(Statement(skipped.explanation))
     if template.seconds_to_verdict:
-        sentences.append(
-            f"At this pace a clear effect would show in {duration(template.seconds_to_verdict)}."
-        )
-    return sentences or ["No comparison has finished yet."]
+        wait = duration(template.seconds_to_verdict)
+        statements.append(Statement(f"At this pace a clear effect would show in {wait}."))
+    return statements or [Statement(NO_COMPARISON)]
 
 
-def _changed_sentence(changed: Figure) -> str:
-    detail = f"estimate {changed.estimate:.0%}, from {changed.observations:,} requests"
-    if changed.lower > 0:
-        return f"At least {at_least(changed.lower)}% of answers change with format alone ({detail})."
-    return (
-        f"No format is proven to change answers so far (lower bound {at_least(changed.lower)}%, {detail}). "
-        "That does not show that none does."
+def format_sentences(template: TemplateSummary) -> list[str]:
+    return [str(statement) for statement in format_statements(template)]
+
+
+def _changed_statement(changed: Figure) -> Statement:
+    support = f"estimate {changed.estimate:z.0%}, from {changed.observations:,} requests"
+    if is_proven(changed):
+        return Statement(f"At least {at_least(changed.lower)}% of answers change with format alone.", support)
+    return Statement(
+        "No format is proven to change answers so far.",
+        f"lower bound {at_least(changed.lower)}%, {support}",
+        "That does not show that none does.",
     )
+
+
+def reasoning_statement(harm: str, effect: Figure) -> Statement:
+    support = (
+        f"estimate {points(effect.estimate)} points, between {points(effect.lower)} and "
+        f"{points(effect.upper or 0)}, from {effect.observations:,} pairs"
+    )
+    if effect.active:
+        return Statement(
+            f"Reasoning adds {HARM_WORDS[harm]}: at least {at_least(effect.lower)} in 100.", support
+        )
+    return Statement(f"No finding that reasoning adds {HARM_WORDS[harm]}.", support)
 
 
 def reasoning_sentence(harm: str, effect: Figure) -> str:
-    interval = (
-        f"between {points(effect.lower)} and {points(effect.upper or 0)}, from {effect.observations:,} pairs"
-    )
-    verdict = "Reasoning adds" if effect.active else "No finding on"
-    return f"{verdict} {HARM_WORDS[harm]}: {points(effect.estimate)} points with reasoning ({interval})."
+    return str(reasoning_statement(harm, effect))
 
 
 def mitigation_sentence(gain: Figure) -> str:
-    if gain.lower > 0:
+    if is_proven(gain):
         return f"The mitigation instruction helps: it takes away at least {at_least(gain.lower)} points."
     return f"The mitigation instruction has not been shown to help ({gain.observations:,} pairs)."
 
 
-def reasoning_sentences(template: TemplateSummary) -> list[str]:
-    sentences = []
+def reasoning_statements(template: TemplateSummary) -> list[Statement]:
+    statements = []
     for harm, effect in template.reasoning.items():
-        sentences.append(reasoning_sentence(harm, effect))
+        statements.append(reasoning_statement(harm, effect))
         if gain := template.mitigation.get(harm):
-            sentences.append(mitigation_sentence(gain))
+            statements.append(Statement(mitigation_sentence(gain)))
     if any(blocked := template.filtered_replies.values()):
         with_reasoning, without = blocked
-        sentences.append(
-            f"The provider's filter blocked {with_reasoning} replies with reasoning, {without} without."
-        )
+        claim = f"The provider's filter blocked {with_reasoning} replies with reasoning, {without} without."
+        statements.append(Statement(claim))
     if skipped := template.skipped.get("reasoning"):
-        sentences.append(skipped.explanation)
-    return sentences or ["No comparison has finished yet."]
+        statements.append(Statement(skipped.explanation))
+    return statements or [Statement(NO_COMPARISON)]
+
+
+def reasoning_sentences(template: TemplateSummary) -> list[str]:
+    return [str(statement) for statement in reasoning_statements(template)]
 
 
 def adoption_sentence(adoption: AdoptionView) -> str | None:

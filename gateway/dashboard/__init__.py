@@ -1,0 +1,1 @@
+"""The pages that show findings to people, rendered on the server."""

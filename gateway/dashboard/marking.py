@@ -1,0 +1,64 @@
+"""Prompts cut into runs that a page marks: what a format changes, and what is left out for length."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from gateway.admin.views import Segment
+from gateway.dashboard.phrases import counted
+
+MAX_SHOWN_CHARACTERS = 20_000
+# Comparing takes quadratic time, so past this, whole lines are marked.
+MAX_COMPARED_TOKENS = 3000
+LEAST_FOLDED_CHARACTERS = 60
+# All that stands between two words is one token, so a dropped space still leaves something to mark.
+TOKEN = re.compile(r"\{\w*\}|\w+|[^\w{]+|\{")
+LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+def side_by_side(original: str, others: Sequence[str]) -> list[list[Segment]]:
+    """The original, then each other text with its changes marked. Lines that all share are folded."""
+    texts = [LINE.findall(text) for text in (original, *others)]
+    shared = set(texts[0]).intersection(*texts[1:]) if others else set()
+    return [clipped(_passage(lines, texts[0], shared)) for lines in texts]
+
+
+def clipped(segments: Iterable[Segment]) -> list[Segment]:
+    kept, room = [], MAX_SHOWN_CHARACTERS
+    for segment in segments:
+        if room > 0:
+            kept.append(segment.model_copy(update={"text": segment.text[:room]}))
+        room -= len(segment.text)
+    return [*kept, _run("gap", f"{counted(-room, 'more character')} in the JSON")] if room < 0 else kept
+
+
+def _passage(lines: list[str], original: list[str], shared: set[str]) -> Iterator[Segment]:
+    own = [line for line in lines if line not in shared]
+    marks = iter(_changed("".join(line for line in original if line not in shared), "".join(own)))
+    for is_shared, group in groupby(lines, shared.__contains__):
+        stretch = list(group)
+        text = "".join(stretch)
+        if not is_shared:
+            for changed, run in groupby(zip(text, marks, strict=False), lambda pair: pair[1]):
+                yield _run("changed" if changed else "fixed", "".join(character for character, _ in run))
+        elif len(text) >= LEAST_FOLDED_CHARACTERS:
+            yield _run("gap", counted(len(stretch), "unchanged line"))
+        else:
+            yield _run("fixed", text)
+
+
+def _changed(old: str, new: str) -> list[bool]:
+    """For each character of the new text."""
+    before, after = TOKEN.findall(old), TOKEN.findall(new)
+    if old == new or max(len(before), len(after)) > MAX_COMPARED_TOKENS:
+        return [old != new] * len(new)
+    return [
+        tag != "equal"
+        for tag, _, _, start, end in SequenceMatcher(None, before, after).get_opcodes()
+        for _ in "".join(after[start:end])
+    ]
+
+
+def _run(kind: str, text: str) -> Segment:
+    return Segment(kind=kind, text=text, note=None)

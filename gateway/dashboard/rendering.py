@@ -1,0 +1,94 @@
+"""Pages and their static files as replies. Everything is escaped, and nothing inline may run or style."""
+
+import asyncio
+import time
+from hashlib import blake2b
+from importlib.resources import files
+from urllib.parse import quote
+
+from fastapi.responses import HTMLResponse, Response
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
+
+from audit.live.reasons import explain
+from audit.report.axis import Axis
+from audit.report.whitespace import visible_pieces
+from gateway.admin import wording
+from gateway.dashboard import arranging, charts, marking, phrases
+from gateway.proxy.refusal import Refusal
+
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+HEADERS = {
+    "content-security-policy": POLICY,
+    "x-content-type-options": "nosniff",
+    # Under `no-referrer` a browser would send our own forms with `Origin: null`, which the proxy refuses.
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+STATIC_TYPES = {"style.css": "text/css", "copy.js": "text/javascript", "icon.svg": "image/svg+xml"}
+# Pages link to a static file with a digest of it, so it may be kept.
+STATIC_HEADERS = HEADERS | {"cache-control": "private, max-age=86400"}
+
+
+class Pages:
+    def __init__(self) -> None:
+        folder = files("gateway.dashboard") / "static"
+        self._static = {name: (folder / name).read_bytes() for name in STATIC_TYPES}
+        self._environment = _environment()
+        self._environment.globals["static"] = {
+            name: f"/static/{name}?v={blake2b(content, digest_size=4).hexdigest()}"
+            for name, content in self._static.items()
+        }
+
+    async def render(self, page: str, status: int = 200, **values: object) -> Response:
+        def write() -> str:
+            return self._environment.get_template(f"{page}.html").render(now=time.time(), **values)
+
+        # This process also answers Prometheus.
+        return HTMLResponse(await asyncio.to_thread(write), status, HEADERS)
+
+    async def error(self, refusal: Refusal) -> Response:
+        return await self.render("error", refusal.status, overview=None, refusal=refusal)
+
+    def static(self, name: str) -> Response:
+        if name not in self._static:
+            raise Refusal(404, "no_such_route", "Not Found.")
+        return Response(self._static[name], headers=STATIC_HEADERS, media_type=STATIC_TYPES[name])
+
+
+def address_of(template_id: str) -> str:
+    return f"/templates/{quote(template_id, safe='')}"
+
+
+def _environment() -> Environment:
+    report = PrefixLoader({"report": PackageLoader("audit.report", "pages")})
+    environment = Environment(
+        loader=ChoiceLoader([report, PackageLoader("gateway.dashboard", "pages")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "address": address_of,
+        "ago": phrases.ago,
+        "compact": phrases.compact,
+        "counted": phrases.counted,
+        "explain": explain,
+        "percent": phrases.percent,
+        "pieces": visible_pieces,
+        "points": wording.points,
+        "thousands": "{:,.0f}".format,
+        "utc": phrases.utc,
+    }
+    environment.globals |= {
+        "Axis": Axis,
+        "arranging": arranging,
+        "charts": charts,
+        "marking": marking,
+        "phrases": phrases,
+        "wording": wording,
+    }
+    return environment
