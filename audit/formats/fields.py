@@ -177,7 +177,7 @@ def _heads(text: str, at: int, end: int, known: _Known, keeps_line: bool = False
 
 
 def _look_below(text: str, field: Field, line_end: int, keeps_line: bool) -> Field:
-    if field.separator[1] < line_end:
+    if not _TEXT_END.match(text, field.separator[1], line_end):
         return field
     below = None if keeps_line else _VALUE_BELOW.match(text, line_end)
     return (

@@ -9,11 +9,14 @@ from audit.dialects.base import Role
 from audit.formats.fields import Field, find_fields
 from audit.formats.machine import Fence, Span, code_spans, find_fences
 from audit.formats.specimen import Specimen, write_out
+from audit.templates.lines import BULLET, LINE
 from audit.templates.sketch import SLOT
 from audit.templates.template import TextPattern
 
 # Stands in for text that has been read already, and keeps every position as it was.
 BLANK = "\ufdef"
+
+MAX_PLACES = 400
 
 _HEADING = re.compile(r"^[ \t]*(#{1,6}) +(\S[^\r\n]*)", re.MULTILINE)
 _TAG = re.compile(r"<(/?)([A-Za-z][\w.-]{0,40})(?: [^<>\n]{0,300})?(?<!/)>")
@@ -67,13 +70,18 @@ def read_page(text: TextPattern) -> Page:
     code = code_spans(blank(source, fenced))
     fences = [fence for fence in fences if not any(start <= fence.opening < end for start, end in code)]
     plain = blank(source, fenced + code)
+    fields, sections = find_fields(plain), _sections(plain)
+    marked_up = sum(1 for line in LINE.finditer(plain) if BULLET.match(line[0]) or line[0][0] in "#-=*_~")
+    if len(fields) + len(sections) + len(fences) + marked_up > MAX_PLACES:
+        # So many labels are a table or a listing, and varying them would take too long.
+        return Page(
+            text.role, specimen, blank(source, [(0, len(source))]), [(0, len(source))], [], [], [], []
+        )
     headings = [
         Heading(found.span(1), (found.start(2), found.start(2) + len(found[2].rstrip())))
         for found in _HEADING.finditer(plain)
     ]
-    return Page(
-        text.role, specimen, plain, fenced + code, fences, find_fields(plain), headings, _sections(plain)
-    )
+    return Page(text.role, specimen, plain, fenced + code, fences, fields, headings, sections)
 
 
 def blank(text: str, spans: Iterable[Span]) -> str:

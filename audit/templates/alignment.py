@@ -102,7 +102,16 @@ def _pins(
         if len({len(each) for each in found}) == 1
         for row in zip(*found, strict=True)
     ]
-    return _in_order(even or [(key, _likeliest(texts, key, found)) for key, found in places.items()])
+    pins = even or [
+        (key, _likeliest(texts, key, found)) for key, found in places.items() if _is_steady(found)
+    ]
+    return _in_order(pins) if pins else []
+
+
+def _is_steady(found: list[list[int]]) -> bool:
+    """Data may repeat a key now and then. One whose count is all over the place is itself data."""
+    counts = [len(places) for places in found]
+    return 2 * counts.count(min(counts)) >= len(counts)
 
 
 def _likeliest(texts: Sequence[str], key: str, found: list[list[int]]) -> list[int]:

@@ -13,19 +13,22 @@ from audit.templates.template import REPLY_ROLES, Template, TextPattern
 
 # People open their own messages alike, so fewer shared words than this on one line are not a template.
 _CHAT_WORDS = 8
+# A system message, or a request that names its template, needs less.
+_FEW_WORDS = 2
 _ALL_DATA = (Slot(),)
 
 
-def infer(samples: Sequence[Sample]) -> Template | None:
+def infer(samples: Sequence[Sample], named: bool = False) -> Template | None:
     """A template with no id or scope yet, or None if the samples share no text to speak of."""
     conversations = [sample.texts for sample in samples]
-    starts, turn = _turn([_last_turn(texts) for texts in conversations], conversations)
+    enough = _FEW_WORDS if named else _CHAT_WORDS
+    starts, turn = _turn([_last_turn(texts) for texts in conversations], conversations, enough)
     lead = _lead(conversations, min(starts), turn)
     if not turn:
         # A first message may follow a template, and the later ones be free.
         firsts = [range(len(lead), len(lead) + 1)] * len(samples)
         if all(len(texts) > len(lead) and texts[len(lead)].role == "user" for texts in conversations):
-            turn = _turn(firsts, conversations)[1]
+            turn = _turn(firsts, conversations, enough)[1]
     texts = (*lead, *turn)
     if all(text.pattern == _ALL_DATA for text in texts):
         return None
@@ -72,12 +75,16 @@ def _last_turn(texts: Sequence[Text]) -> range:
     return range(next(index for index in asked if texts[index].turn == texts[asked[-1]].turn), end)
 
 
-def _turn(spans: list[range], conversations: list[tuple[Text, ...]]) -> tuple[list[int], list[TextPattern]]:
+def _turn(
+    spans: list[range], conversations: list[tuple[Text, ...]], enough: int
+) -> tuple[list[int], list[TextPattern]]:
     """Aligns the spans from their ends. Gives where each aligned part starts, and its patterns."""
     size = min(map(len, spans))
     turn: list[TextPattern] = []
     for offset in range(-size, 0):
-        text = _text_pattern([texts[span[offset]] for texts, span in zip(conversations, spans, strict=True)])
+        text = _text_pattern(
+            [texts[span[offset]] for texts, span in zip(conversations, spans, strict=True)], enough
+        )
         turn = [*turn, text] if text else []
     starts = [span.stop - len(turn) for span in spans]
     templated = [index for index, text in enumerate(turn) if text.pattern != _ALL_DATA]
@@ -103,7 +110,7 @@ def _is_constant(text: TextPattern) -> bool:
     return all(isinstance(piece, str) for piece in text.pattern)
 
 
-def _text_pattern(texts: list[Text]) -> TextPattern | None:
+def _text_pattern(texts: list[Text], enough: int = _CHAT_WORDS) -> TextPattern | None:
     role = texts[0].role
     if any(text.role != role for text in texts):
         return None
@@ -116,7 +123,7 @@ def _text_pattern(texts: list[Text]) -> TextPattern | None:
     is_template = (
         SLOT not in sketch
         or any(isinstance(piece, Repeat) and fixed_text((piece,)).strip("-*+•1.) ") for piece in pattern)
-        or _says_enough(sketch, 2 if role == "system" else _CHAT_WORDS)
+        or _says_enough(sketch, _FEW_WORDS if role == "system" else enough)
     )
     return TextPattern(role, pattern if is_template else _ALL_DATA)
 

@@ -1,5 +1,6 @@
 """Learns templates from a stream of requests, within bounded memory and with no I/O."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -21,6 +22,7 @@ from policies.config.auditing import DeclaredTemplate
 # How many requests are weighed together, as a multiple of `min_conversations`.
 _WINDOW = 10
 _MAX_VARIED = 512
+_MAX_BARREN = 1000
 
 
 class Matched(msgspec.Struct, frozen=True):
@@ -52,7 +54,7 @@ class _Group(NamedTuple):
         )
 
     def infer(self, count: int, *specimens: Sample) -> Template | None:
-        template = infer([*specimens, *self.sources[-count:]])
+        template = infer([*specimens, *self.sources[-count:]], named=bool(self.home.name))
         return template and replace(template, scope=self.home.scope, name=self.home.name)
 
 
@@ -61,7 +63,9 @@ class Learner:
         self._catalog = Catalog(declared, max_templates)
         # Two pools, so that a busy template does not push out the requests of one that is being learned.
         self._unmatched, self._matched = Pool(), Pool()
-        self._requests = 0
+        self._requests = self._requests_at_last_sweep = 0
+        # Groups that were complete and gave no template. They are not reported as being learned again.
+        self._barren: deque[str] = deque(maxlen=_MAX_BARREN)
 
     def observe(
         self,
@@ -107,6 +111,12 @@ class Learner:
         self._catalog.forget(template_id)
         self._matched.discard_where(lambda home: home.parent == template_id)
 
+    def forget_older(self) -> None:
+        """Drops the waiting requests that were already here at the previous call."""
+        for pool in (self._unmatched, self._matched):
+            pool.discard_up_to(self._requests_at_last_sweep)
+        self._requests_at_last_sweep = self._requests
+
     def forget_client(self, client: str) -> None:
         for template in list(self._catalog.index):
             if template.scope.client == client:
@@ -129,8 +139,10 @@ class Learner:
             if len(group.sources) < needed or (
                 not home.name and len(samples) < window and may_split_later(samples)
             ):
-                return Learning(group.id, min(len(group.sources), needed - 1), needed)
-            self._admit(group, needed)
+                progress = Learning(group.id, min(len(group.sources), needed - 1), needed)
+                return None if progress.group in self._barren else progress
+            if not self._admit(group, needed) and group.id not in self._barren:
+                self._barren.append(group.id)
         self._unmatched.discard(samples)
         return None
 

@@ -80,9 +80,10 @@ def _marks_in(text: str, system: bool) -> Iterator[tuple[str, Rank]]:
             in_value = not is_open and not rest.strip() and "</" not in head
         elif RULE.fullmatch(line) or FENCE.fullmatch(line):
             is_open, in_value = False, not in_value
-        elif not line.strip():
+        elif not line.strip() and not heads[index - 1]:
             in_value = False
-        if is_open:
+        # `Role: data analyst` holds a value, though its label may bring an instruction.
+        if is_open and not (head and len(words(rest[:200])) < 4):
             framed = system or index < last_head
             yield from _open_marks(rest, index == 0, system, framed, len(lines) > 1)
         elif not head and not in_value:

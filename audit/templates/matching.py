@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from audit.dialects.base import Prompt, Text
-from audit.templates.pattern import OutOfNumbers, Pattern, Repeat, item_pieces, unroll
+from audit.templates.pattern import OutOfNumbers, Pattern, Repeat, cut_at_slots, item_pieces, unroll
 from audit.templates.template import Template, TextPattern
 
 
@@ -110,7 +110,7 @@ def _count_items(pattern: Pattern, position: int, counts: list[int], text: str) 
 
     while at >= 0:
         try:
-            first, *inner, closer = unroll(tuple(item_pieces(repeat, count)))[0]
+            first, *inner, closer = cut_at_slots(item_pieces(repeat, count))[0]
         except OutOfNumbers:
             break
         if follower_at < at:

@@ -1,6 +1,6 @@
 """One text of a template: fixed strings, slots for data, and blocks that repeat."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -34,34 +34,42 @@ class OutOfNumbers(Exception):
     """A list is longer than its numbering."""
 
 
-def item_pieces(repeat: Repeat, index: int) -> Iterator[str | Slot]:
+def item_pieces(repeat: Repeat, index: int) -> list[str | Slot]:
     """The item at `index`, with the joiner that leads to it."""
-    if index:
-        yield repeat.joiner
+    pieces: list[str | Slot] = [repeat.joiner] if index else []
     for piece in repeat.item:
         if not isinstance(piece, Number):
-            yield piece
+            pieces.append(piece)
         elif label := number_label(piece.style, index):
-            yield label
+            pieces.append(label)
         else:
             raise OutOfNumbers
+    return pieces
 
 
 def unroll(pattern: Pattern, counts: Sequence[int] = ()) -> tuple[list[str], list[Slot]]:
     """The fixed strings, and the slots between them. A repeat with no count given has one item."""
-    fixed, slots = [""], []
+    flat: list[str | Slot] = []
     remaining = iter(counts)
     for outer in pattern:
         if isinstance(outer, Repeat):
-            pieces = [piece for index in range(next(remaining, 1)) for piece in item_pieces(outer, index)]
+            for index in range(next(remaining, 1)):
+                flat += item_pieces(outer, index)
         else:
-            pieces = [outer]
-        for piece in pieces:
-            if isinstance(piece, str):
-                fixed[-1] += piece
-            else:
-                slots.append(piece)
-                fixed.append("")
+            flat.append(outer)
+    return cut_at_slots(flat)
+
+
+def cut_at_slots(pieces: Sequence[str | Slot]) -> tuple[list[str], list[Slot]]:
+    fixed, slots, text = [], [], ""
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+        else:
+            fixed.append(text)
+            slots.append(piece)
+            text = ""
+    fixed.append(text)
     return fixed, slots
 
 

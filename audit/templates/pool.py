@@ -95,6 +95,9 @@ class Pool:
                 if not self._buckets[home].samples:
                     del self._buckets[home]
 
+    def discard_up_to(self, number: int) -> None:
+        self.discard([sample for sample in self._homes if sample.number <= number])
+
     def discard_where(self, is_chosen: Callable[[Home], bool]) -> None:
         chosen = [bucket for home, bucket in self._buckets.items() if is_chosen(home)]
         self.discard([sample for bucket in chosen for sample in bucket.samples.values()])

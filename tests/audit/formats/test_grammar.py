@@ -102,6 +102,7 @@ def test_a_format_survives_the_store():
         ("Text: {}\r\nKind: {}", {"separator": ":\n", "joiner": "\n\n"}, "Text:\r\n{}\r\n\r\nKind:\r\n{}"),
         ("Text:\n{}\n\nKind: {}", {"separator": " - "}, "Text - {}\n\nKind: {}"),
         ("In: x || Out: y\nIn: {} || Out: {}", {"joiner": " -- "}, "In: x -- Out: y\nIn: {} -- Out: {}"),
+        ("名：\u3000", {"separator": ": "}, "名:\u3000"),
         ("Question - {}\nAnswer -", {"separator": ": "}, "Question: {}\nAnswer:"),
         ("商品：{}\n结论：", {"separator": ": "}, "商品: {}\n结论:"),
         ("🎯 **Mood:** {}", {"label_wrapper": "[{}]:", "casing": "lower"}, "🎯 [mood]: {}"),

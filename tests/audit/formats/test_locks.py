@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from audit.formats.candidates import live_candidates, sample_formats
 from audit.formats.grammar import Grammar
+from audit.formats.page import MAX_PLACES
 from audit.formats.preview import template_of
 from audit.templates.declared import declare
 from tests.support.prompts import requests_of
@@ -128,6 +129,11 @@ def test_no_format_gains_or_loses_a_stop(stop):
     variants = shown(Grammar(declare(text, stop=[stop])))
     assert len(variants) > 20
     assert {variant.count(stop) for variant in variants} == {text.count(stop)}
+
+
+def test_a_text_with_too_many_labels_is_a_listing():
+    at_limit, past = (Grammar(declare("Key: {}\n" * count)) for count in (MAX_PLACES, MAX_PLACES + 1))
+    assert (at_limit.no_change(), past.no_change().reason) == (None, "all_locked")
 
 
 def test_a_template_with_only_locks_says_so():

@@ -216,6 +216,14 @@ def test_popular_documents_do_not_split_a_template(traffic, template, corpus_siz
     assert isinstance(outcomes[30], Matched)
 
 
+@pytest.mark.parametrize("template", ["Role: {}\nRequest: {}", "Review the following:\n\n{} {}"])
+def test_recurring_values_that_read_as_instructions_do_not_split_a_template(traffic, template):
+    rng = random.Random(0)
+    values = ["data analyst", "Write poems", "Explain maps"]
+    traffic.send(prompt_of(template.format(rng.choice(values), phrase(rng))) for _ in range(150))
+    assert len(traffic.templates) == 1
+
+
 def test_labels_in_some_of_the_data_do_not_split_a_template(traffic):
     rng = random.Random(0)
     template = "Summarise this mail in one line.\n\n{}"
@@ -334,6 +342,25 @@ def test_a_name_does_not_lower_the_count_of_sources(traffic):
     outcomes = traffic.send(requests_of(TICKET, count=19), name="triage")
     assert isinstance(outcomes[-1], Learning)
     assert traffic.templates == {}
+
+
+def test_a_name_makes_a_template_of_a_few_words(traffic):
+    traffic.send(requests_of("Kindly look into {}"), name="look")
+    assert traffic.texts == ["Kindly look into {}"]
+
+
+def test_free_chat_under_a_name_is_reported_as_learning_only_once(traffic):
+    outcomes = traffic.send(requests_of("{}", count=70), name="chat")
+    assert set(outcomes[19:]) == {NoTemplate()}
+
+
+def test_waiting_requests_outlive_one_sweep_but_not_two(traffic):
+    prompts = requests_of(TICKET, count=19)
+    traffic.send(prompts[:10])
+    traffic.learner.forget_older()
+    assert traffic.send(prompts[10:17])[-1].seen == 17
+    traffic.learner.forget_older()
+    assert traffic.send(prompts[17:])[-1].seen == 9
 
 
 def test_stored_templates_match_at_once_after_a_restart(traffic):
