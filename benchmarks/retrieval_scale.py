@@ -4,7 +4,8 @@
     python -m benchmarks.retrieval_scale top-k SST2_FOLDER
 
 The index is made of phrases drawn from the words of train.tsv at their own frequencies; the queries are the
-sentences of dev.tsv. BM25 runs beside the bm25s library on the same tokens. All times are CPU times.
+sentences of dev.tsv. BM25 runs beside the bm25s library on the same tokens. For top-k, the model's speed is
+measured on a part of the index, and the rest of the work on stand-in vectors. All times are CPU times.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import resource
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 from audit.icl.embeddings import Embeddings
 from audit.icl.retrievers.bm25 import Bm25Index, words_of
@@ -52,10 +55,27 @@ def measure_bm25(texts: list[str], queries: list[str]) -> None:
     report(f"bm25s {bm25s.__version__}", building, asking / len(queries))
 
 
-def measure_top_k(texts: list[str], queries: list[str], model: str, cache_dir: str) -> None:
-    embed = Embeddings(RetrieverSettings(embedding_model=model), cache_dir)
-    embed(["Loading the model is not timed."])
-    for name in ("top-k, first run", "top-k, embeddings saved"):
+class StandIns(Embeddings):
+    """Random unit vectors of the model's width: as costly to save, load and search as real ones."""
+
+    def __init__(self, width: int, cache_dir: str) -> None:
+        super().__init__(RetrieverSettings(), cache_dir)
+        generator = np.random.default_rng(0)
+
+        def embed(texts):
+            vectors = generator.standard_normal((len(texts), width), np.float32)
+            return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+        self._source = embed, "stand-ins"
+
+
+def measure_top_k(texts: list[str], queries: list[str], model: str, sample: int, cache_dir: str) -> None:
+    real = Embeddings(RetrieverSettings(embedding_model=model))
+    real(["Loading the model is not timed."])
+    vectors, seconds = timed(lambda: real(texts[:sample]))
+    print(f"{model}: {len(vectors):,} examples embedded, {len(vectors) / seconds:.0f} a second")
+    embed = StandIns(vectors.shape[1], cache_dir)
+    for name in ("top-k, saving the vectors", "top-k, from saved vectors"):
         rows = [[{"text": text} for text in each] for each in (texts, queries)]
         pool = Pool(Task.from_template("{text} {label}"), *rows, model=None, embed=embed)
         _, building = timed(lambda pool=pool: (pool.index_vectors, pool.own_rows))
@@ -78,6 +98,7 @@ def main() -> None:
     parser.add_argument("retriever", choices=["bm25", "top-k"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--examples", type=int, default=100_000)
+    parser.add_argument("--embedded", type=int, default=4096, help="how many examples the model embeds")
     parser.add_argument("--embedding-model", default="sentence-transformers/all-MiniLM-L6-v2")
     arguments = parser.parse_args()
     texts = phrases(arguments.folder, arguments.examples)
@@ -87,7 +108,7 @@ def main() -> None:
         measure_bm25(texts, queries)
     else:
         with tempfile.TemporaryDirectory() as cache_dir:
-            measure_top_k(texts, queries, arguments.embedding_model, cache_dir)
+            measure_top_k(texts, queries, arguments.embedding_model, arguments.embedded, cache_dir)
 
 
 if __name__ == "__main__":

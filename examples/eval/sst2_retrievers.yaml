@@ -7,4 +7,6 @@ shots: 4
 inferencer: direct
 limit: 100
 mdl_sets: 5
+entropy_orders: 6
+ids_rounds: 2
 max_tokens: 32
