@@ -31,6 +31,7 @@ class JsonLog(logging.Handler):
         self._waiting: deque[bytes] = deque()
         self._lost = 0
         self._writing = threading.Lock()
+        self._has_lines = threading.Event()
         self._encode = msgspec.json.Encoder(enc_hook=str).encode
         threading.Thread(target=self._keep_writing, name="log", daemon=True).start()
 
@@ -58,6 +59,8 @@ class JsonLog(logging.Handler):
             **fields,
         }
         self._waiting.append(self._encode(line) + b"\n")
+        if not self._has_lines.is_set():
+            self._has_lines.set()
 
     def drain(self, patience: float = 0.5) -> None:
         if not self._writing.acquire(timeout=patience):
@@ -78,8 +81,9 @@ class JsonLog(logging.Handler):
         return bytes(batch)
 
     def _keep_writing(self) -> None:
-        while True:
+        while self._waiting or self._has_lines.wait():
             time.sleep(FLUSH_SECONDS)
+            self._has_lines.clear()
             self.drain()
 
 

@@ -17,6 +17,7 @@ from math import isnan, nan
 from pathlib import Path
 from statistics import quantiles
 from time import perf_counter
+from typing import NamedTuple
 
 import uvloop
 
@@ -27,7 +28,15 @@ OURS, DIRECT = "spreadgate", "direct"
 PROXY = "proxy_main"
 CONNECTIONS = 16
 # Few enough for the slowest peer to keep up, so that every chunk is a read of its own.
-STREAMS = 20
+FEW_STREAMS = 40
+MANY_STREAMS = 500
+COLUMNS = (
+    "CPU a request",
+    "CPU a chunk, busy",
+    f"CPU a chunk, {FEW_STREAMS} streams",
+    "Added p50",
+    "Added p99",
+)
 IDLE_SHARE = 0.05
 
 
@@ -35,13 +44,17 @@ def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-async def cpu_of(server: Server, work: Awaitable[int]) -> tuple[float, float]:
+class Cost(NamedTuple):
     """Microseconds for each unit of work: in all processes, and in our proxy process alone."""
-    before = server.cpu_seconds(), server.cpu_seconds(PROXY)
-    units = await work or nan
-    return (server.cpu_seconds() - before[0]) / units * 1e6, (
-        server.cpu_seconds(PROXY) - before[1]
-    ) / units * 1e6
+
+    total: float
+    proxy: float
+
+
+async def cpu_of(server: Server, work: Awaitable[int]) -> Cost:
+    total, proxy = server.cpu_seconds(), server.cpu_seconds(PROXY)
+    scale = 1e6 / (await work or nan)
+    return Cost((server.cpu_seconds() - total) * scale, (server.cpu_seconds(PROXY) - proxy) * scale)
 
 
 async def settle(server: Server, patience: float = 50) -> None:
@@ -74,18 +87,28 @@ async def peers(folder: Path, model: Server, arguments: argparse.Namespace) -> N
         progress("measuring latency")
         endpoints = {DIRECT: model.endpoint} | {name: server.endpoint for name, server in running.items()}
         times = await load.latencies(endpoints, arguments.latency_seconds, pause=0.005)
-        rows, proxy_alone = {}, {}
+        rows = {}
         for name, server in running.items():
             progress(f"measuring the CPU of {name}")
             # The audit's budget is counted by the minute, so only a whole minute shows its share.
             seconds = arguments.audit_seconds if name == OURS else arguments.seconds
-            chunk = await cpu_of(server, load.stream(server.endpoint, STREAMS, int(arguments.seconds * 10)))
-            request = await cpu_of(server, load.saturate(server.endpoint, CONNECTIONS, seconds))
-            rows[name] = (request[0], chunk[0], *added_latency(times[name], times[DIRECT]))
-            proxy_alone[name] = (request[1], chunk[1])
+            costs = await cpu_costs(server, int(arguments.seconds * 10), seconds)
+            rows[name] = (*(cost.total for cost in costs), *added_latency(times[name], times[DIRECT]))
+            if name == OURS:
+                proxy_alone = ", ".join(f"{cost.proxy:.0f}" for cost in costs)
     print_table(rows)
-    print("Our proxy process alone: {:.0f} µs a request, {:.0f} µs a chunk.".format(*proxy_alone[OURS]))
+    print(f"Our proxy process alone, in the first three columns: {proxy_alone}.")
     print(f"Latency is from {len(times[OURS])} requests to each server.")
+
+
+async def cpu_costs(server: Server, chunks: int, seconds: float) -> tuple[Cost, Cost, Cost]:
+    """A chunk costs a nearly idle server more: it wakes for each one, and polling counts too."""
+    light = await cpu_of(server, load.stream(server.endpoint, FEW_STREAMS, chunks))
+    half_a_core = 0 if isnan(light.total) else int(0.5e6 / (light.total * 10))
+    streams = min(max(half_a_core, FEW_STREAMS), MANY_STREAMS)
+    progress(f"  busy at {streams} streams")
+    busy = await cpu_of(server, load.stream(server.endpoint, streams, chunks))
+    return await cpu_of(server, load.saturate(server.endpoint, CONNECTIONS, seconds)), busy, light
 
 
 def added_latency(through: list[float], direct: list[float]) -> list[float]:
@@ -94,7 +117,7 @@ def added_latency(through: list[float], direct: list[float]) -> list[float]:
 
 
 def print_table(rows: dict[str, tuple[float, ...]]) -> None:
-    print("| µs (times ours) | CPU a request | CPU a chunk | Added p50 | Added p99 |\n|---|---|---|---|---|")
+    print(f"| µs (times ours) | {' | '.join(COLUMNS)} |\n|---|{'---|' * len(COLUMNS)}")
     for name, row in rows.items():
         cells = (
             cell(value, None if name == OURS else ours) for value, ours in zip(row, rows[OURS], strict=True)

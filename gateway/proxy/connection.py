@@ -178,7 +178,7 @@ class ClientConnection(HttpToolsProtocol):
         self.close()
 
 
-async def keep_deadlines(connections: "set[ClientConnection]", period: float = 0.1) -> None:
+async def keep_deadlines(connections: "set[ClientConnection]", period: float = 0.25) -> None:
     while True:
         await asyncio.sleep(period)
         now = monotonic()

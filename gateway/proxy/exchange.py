@@ -169,6 +169,19 @@ class Exchange:
             self._cycle.expected_content_length, self._cycle.keep_alive = len(piece), False
         return self._write({"type": "http.response.body", "body": piece, "more_body": more})
 
+    @property
+    def is_chunked(self) -> bool:
+        return bool(self._cycle.chunked_encoding) and self.method != "HEAD"
+
+    @property
+    def keeps_up(self) -> bool:
+        return not (self._cycle.flow.write_paused or self._cycle.disconnected)
+
+    def write_chunk(self, piece: bytes) -> None:
+        """`write` with no waiting, for a chunked reply to a client that keeps up."""
+        self._cycle.transport.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+        self.note_first_byte()
+
     async def answer(self, status: int, body: bytes) -> None:
         await self.answer_with(status, [(b"content-type", b"application/json")], body)
 

@@ -7,15 +7,15 @@ Its sessions are left out: they re-encode headers, and cost as much as all the r
 import asyncio
 from collections.abc import Callable
 from time import monotonic
-from weakref import WeakSet
+from typing import cast
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError, RawResponseMessage
 from yarl import URL
 
 from gateway.proxy.connection import MAX_HEAD_BYTES, MAX_HEADERS
+from gateway.proxy.link import Link, use_links
 
 CALL_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
 SWITCHING_PROTOCOLS = 101
@@ -33,26 +33,16 @@ class Response:
     def __init__(
         self,
         connection: Connection,
-        protocol: ResponseHandler,
+        link: Link,
         head: RawResponseMessage,
         content: aiohttp.StreamReader,
     ) -> None:
         self._connection = connection
-        self.protocol = protocol
+        self.link = link
         self.status = head.code
         self.headers = head.headers
         self.raw_headers = head.raw_headers
         self.content = content
-        self._closed = None if content.is_eof() else protocol.closed
-        if self._closed is None:
-            self._note_bad_framing()
-        else:
-            self._closed.add_done_callback(self._note_bad_framing)
-
-    def _note_bad_framing(self, _: object = None) -> None:
-        """On a malformed chunk aiohttp closes the connection, but leaves the body's reader waiting."""
-        if isinstance(self.protocol.exception(), HttpProcessingError) and not self.content.is_eof():
-            self.content.set_exception(aiohttp.ClientPayloadError())
 
     async def read(self, limit: int) -> bytes:
         content = bytearray()
@@ -64,8 +54,6 @@ class Response:
 
     def close(self) -> None:
         """Only a connection that has sent all of its request and read all of its reply is kept."""
-        if self._closed is not None:
-            self._closed.remove_done_callback(self._note_bad_framing)
         transport = self._connection.transport
         if transport is not None and (not self.content.at_eof() or transport.get_write_buffer_size()):
             _abort(self._connection)
@@ -88,7 +76,7 @@ class Pool:
         self._destination = aiohttp.ClientRequest("GET", origin, proxy=proxy, loop=asyncio.get_running_loop())
         self._timeout = aiohttp.ClientTimeout(total=None, connect=connect_seconds)
         self._on_connect = on_connect
-        self._used: WeakSet[ResponseHandler] = WeakSet()
+        use_links(connector)
 
     async def send(self, method: str, target: bytes, header_lines: bytes, body: bytes) -> Response:
         """Raises one of `CALL_ERRORS`."""
@@ -99,16 +87,12 @@ class Pool:
             connection = await self._connector.connect(self._destination, [], self._timeout)
         except TimeoutError:
             raise aiohttp.ConnectionTimeoutError from None
-        protocol = connection.protocol
-        assert protocol is not None
-        if not (reused := protocol in self._used):
-            self._used.add(protocol)
+        link = cast(Link, connection.protocol)
+        reused, link.was_used = link.was_used, True
+        if not reused:
             self._on_connect(monotonic() - began)
-            if protocol.closed is not None:
-                # A reset is routine, and asyncio would log it if nobody had looked.
-                protocol.closed.add_done_callback(lambda closed: closed.cancelled() or closed.exception())
         try:
-            return Response(connection, protocol, *await _call(protocol, head, body, method == "HEAD"))
+            return Response(connection, link, *await _call(link, head, body, method == "HEAD"))
         except BaseException as error:
             _abort(connection)
             if reused and _came_before_any_reply(error):
@@ -120,12 +104,12 @@ class Pool:
 
 
 async def _call(
-    protocol: ResponseHandler, head: bytes, body: bytes, no_body_back: bool
+    link: Link, head: bytes, body: bytes, no_body_back: bool
 ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
     # Bytes that came while the connection lay idle answer nobody's request, least of all this one.
-    if protocol.transport is None or protocol.should_close or protocol.transport.is_closing():
+    if link.transport is None or link.should_close or link.transport.is_closing():
         raise aiohttp.ServerDisconnectedError
-    protocol.set_response_params(
+    link.set_response_params(
         skip_payload=no_body_back,
         read_until_eof=True,
         auto_decompress=False,
@@ -134,9 +118,9 @@ async def _call(
         max_field_size=MAX_HEAD_BYTES,
         max_headers=MAX_HEADERS,
     )
-    protocol.transport.writelines((head, body))
+    link.transport.writelines((head, body))
     while True:
-        message, content = await protocol.read()
+        message, content = await link.read()
         if not 100 <= message.code < 200 or message.code == SWITCHING_PROTOCOLS:
             return message, content
 

@@ -1,5 +1,6 @@
 """Passes a reply to the client piece by piece, no faster than the client reads."""
 
+import asyncio
 import re
 
 import aiohttp
@@ -50,6 +51,7 @@ class Relay:
         is_error = self.status >= 300
         piece, headers = self._first, self._client_headers(is_error) + extra_headers
         await exchange.start(self.status, headers, body_is_ready=bool(piece))
+        is_plain_stream = copy.streamed and not is_error and exchange.is_chunked
         if piece:
             exchange.note_first_byte()
         try:
@@ -62,7 +64,7 @@ class Relay:
                 if piece:
                     await exchange.write(piece, more=True)
                 with exchange.within(self._upstream.config.timeout_seconds):
-                    piece = await content.readany()
+                    piece = await (self._pass_on_directly() if is_plain_stream else content.readany())
                 exchange.note_first_byte()
             if self._was_cut(dialect):
                 await exchange.write(piece, more=True)
@@ -73,6 +75,31 @@ class Relay:
                 await exchange.write(failure.event, more=True)
             raise failure from None
         await exchange.write(piece, more=False)
+
+    async def _pass_on_directly(self) -> bytes:
+        """Writes pieces from the socket's own callback, which spares each of them waking a task.
+
+        Returns the first piece that cannot go that way: the last, or one for a client that lags.
+        """
+        exchange, content, link = self._exchange, self._response.content, self._response.link
+        stopped = asyncio.Event()
+
+        def pass_on() -> None:
+            while not (content.is_eof() or content.exception()) and exchange.keeps_up:
+                if not (piece := content.read_nowait()):
+                    return
+                exchange.write_chunk(piece)
+                self.copy.add(piece)
+                exchange.within(self._upstream.config.timeout_seconds)
+            stopped.set()
+
+        link.on_change = pass_on
+        try:
+            pass_on()
+            await stopped.wait()
+        finally:
+            link.on_change = None
+        return await content.readany()
 
     def may_be_left(self, dialect: Dialect | None) -> bool:
         """Clients hang up on a stream's last event, without waiting for the end of the body."""
@@ -89,7 +116,7 @@ class Relay:
             return False
         if dialect and self.copy.streamed:
             return not self.copy.has_last_event(dialect)
-        return isinstance(self._response.protocol.exception(), aiohttp.ClientOSError)
+        return isinstance(self._response.link.exception(), aiohttp.ClientOSError)
 
     def _client_headers(self, is_error: bool) -> Headers:
         no_length = "transfer-encoding" in self.headers or self.status in BODILESS

@@ -17,13 +17,11 @@ class Tunnel:
 
     def __init__(self, exchange: Exchange, response: Response) -> None:
         loop = asyncio.get_running_loop()
-        self._content = response.content = aiohttp.StreamReader(
-            response.protocol, READ_BUFFER_BYTES, loop=loop
-        )
-        response.protocol.set_parser(self, self._content)
-        if not response.protocol.is_connected():
+        self._content = response.content = aiohttp.StreamReader(response.link, READ_BUFFER_BYTES, loop=loop)
+        response.link.set_parser(self, self._content)
+        if not response.link.is_connected():
             self.feed_eof()
-        self._sending = loop.create_task(self._send(exchange, StreamWriter(response.protocol, loop)))
+        self._sending = loop.create_task(self._send(exchange, StreamWriter(response.link, loop)))
 
     def feed_data(self, data: bytes) -> tuple[bool, bytes]:
         self._content.feed_data(data)

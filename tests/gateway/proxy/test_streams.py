@@ -247,6 +247,23 @@ def test_a_large_reply_waits_for_its_reader_and_is_not_sampled(proxy, raw):
     assert (proxy.tap.samples, proxy.tap.dropped) == ([], {"too_large": 1})
 
 
+def test_a_fast_stream_waits_for_a_slow_reader_and_keeps_its_order(proxy, raw):
+    pieces, sent = [delta(f"{number} " * 2000) for number in range(4000)], []
+
+    def flood(call):
+        call.send(STREAM_HEAD)
+        for piece in pieces:
+            sent.append(call.send(chunk(piece)))
+        return LAST_CHUNK
+
+    raw.script = flood
+    with RawClient(proxy.port, request()) as client:
+        wait_for(lambda: sent)
+        time.sleep(0.5)
+        assert len(sent) < len(pieces)
+        assert client.answer().content == b"".join(pieces)
+
+
 @pytest.mark.parametrize(("extra", "kept"), [(0, 1), (1, 0)])
 def test_the_copy_of_a_reply_ends_at_its_cap(proxy, raw, extra, kept):
     raw.script = lambda call: reply(b"x" * (MAX_SAMPLE_BYTES + extra))
