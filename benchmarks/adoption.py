@@ -19,13 +19,11 @@ from audit.dialects.registry import DIALECTS
 from audit.live.records import AdoptedFormat
 from audit.live.repertoire import Repertoire, choice_of
 from audit.live.subject import Adoption
-from audit.templates.index import TemplateIndex
 from audit.templates.learner import Learner, Matched
 from gateway.admin.wording import adoption_sentence
 from gateway.demo.traffic import TICKET_INSTRUCTION, load_texts
 from gateway.serving.private import private_gateway
 from gateway.tap.sampler import Sampler
-from gateway.tap.snapshot import Snapshot
 from policies.config.loading import parse_config
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -56,13 +54,10 @@ def measure_rewrite():
         found = learner.observe("default", "chat", "m", chat.read_prompt(request()), "router")
     template = found.template
     chosen = Repertoire(template, (), 1).candidates[0]
-    adopted = AdoptedFormat(
-        template.id, template.version, chosen, Adoption(choice_of(chosen), 0, pinned=True)
-    )
+    adopted = AdoptedFormat(chosen, Adoption(choice_of(chosen), 0, pinned=True))
     sampler = Sampler(parse_config({"upstreams": {"main": {"base_url": "http://127.0.0.1:9/v1"}}}))
-    sampler.snapshot = Snapshot(
-        "1", TemplateIndex([template]), {template.id: adopted}, frozenset({("default", "m")})
-    )
+    sampler.snapshot.index.add(template)
+    sampler.snapshot.take_adopted([adopted])
     body = msgspec.json.encode(request())
 
     def rewrite():

@@ -27,9 +27,7 @@ def applied_format(adoption: Adoption | None, audit: Audit) -> str | None:
 
 def adopt(changes: Changes, subject: Subject, adoption: Adoption, chosen: Format, action: Action) -> None:
     subject.adoption, subject.trial = adoption, None
-    changes.put(
-        ADOPTED, subject.id, AdoptedFormat(subject.template_id or "", subject.version, chosen, adoption)
-    )
+    changes.put(ADOPTED, subject.id, AdoptedFormat(chosen, adoption))
     by: Literal["audit", "admin"] = "admin" if adoption.pinned else "audit"
     _record(changes, subject, FormatChange(adoption.time, action, chosen.id, adoption.choice.description, by))
 

@@ -123,7 +123,9 @@ class Pipeline:
                 raise Skip(case.exchange.side_effect)
             audit = await step(case)
         except Unreadable as skip:
-            await self._note_skip(case.subject, track, skip.reason)
+            # What is being learned will be a subject of its own.
+            unlearned = skip.reason == "learning" and case.subject.template == UNTEMPLATED
+            await self._note_skip(case.subject, track, "no_template" if unlearned else skip.reason)
             return skip.reason
         ticket = Ticket(self._config, case.policy, audit, case.subject.id, sample.id)
         start = time.time() if sample.labelled_later else sample.time

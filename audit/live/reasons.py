@@ -6,7 +6,7 @@ _NO_REASONING_VARIANT = "Reasoning cannot be switched here"
 REASONS = {
     "learning": "Its template is still being learned.",
     "learning_answers": "A few more replies are needed to tell what kind of answer it gives.",
-    "no_template": "These requests share no fixed text, so there is no format to vary.",
+    "no_template": "These requests fit no learned template, so there is no format to vary.",
     "prompt_too_large": "The prompt is too large to learn from.",
     "no_text": "The request holds no text.",
     "nothing_to_vary": "Its fixed text is plain prose, with no labels or markers to vary.",

@@ -22,8 +22,6 @@ class StoredTemplate(msgspec.Struct, frozen=True):
 class AdoptedFormat(msgspec.Struct, frozen=True):
     """All that a proxy needs to rewrite a template's requests, if the policy lets it."""
 
-    template_id: str
-    version: int
     format: Format
     adoption: Adoption
 

@@ -21,7 +21,6 @@ from gateway.proxy.refusal import Refusal
 from gateway.tap.feedback import Label, held_name, join_labels, read_label
 from gateway.tap.interface import Decision
 from gateway.tap.sampler import Sampler
-from gateway.tap.snapshot import refreshed
 from policies.config.root import Config
 from policies.matching import possible_policies
 
@@ -103,9 +102,11 @@ class LiveTap:
                         swept_at = now
                         await sweep(self._store)
                     await asyncio.sleep(FLUSH_SECONDS)
-                except StoreUnavailable as error:
+                except Exception as error:
+                    # A record that cannot be read must not end the proxy either. Its error may quote it.
+                    cause = error if isinstance(error, StoreUnavailable) else type(error).__name__
                     if self.store_up:
-                        log.warning("the store is down; requests are served and samples dropped: %s", error)
+                        log.warning("the store is down; requests are served and samples dropped: %s", cause)
                     self.store_up = False
                     await asyncio.sleep(REFRESH_SECONDS)
         finally:
@@ -126,9 +127,9 @@ class LiveTap:
             await self._flush_labels()
 
     async def _refresh(self) -> None:
-        sampler = self._sampler
-        sampler.snapshot = await refreshed(sampler.snapshot, self._store)
-        sampler.take_ledgers(await LEDGERS.scan(self._store))
+        await self._sampler.snapshot.refresh(self._store)
+        ledgers = await LEDGERS.scan(self._store)
+        self._sampler.take_ledgers(ledgers)
         # A full disk still answers reads, so only a write shows that the store is back.
         if not self.store_up:
             await update(self._store, [], announce_change)

@@ -1,32 +1,43 @@
-"""A proxy's copy of what the workers have learned, fetched in the background."""
+"""A proxy's copy of what the workers have learned, kept current in the background."""
 
-from dataclasses import dataclass, field
+import asyncio
 
 from audit.live.records import ADOPTED, CURRENT, REVISION, TEMPLATES, AdoptedFormat
 from audit.store.interface import Store
 from audit.templates.index import TemplateIndex
 
 
-@dataclass(frozen=True)
 class Snapshot:
-    revision: str | None = None
-    index: TemplateIndex = field(default_factory=TemplateIndex)
-    # By template id.
-    adopted: dict[str, AdoptedFormat] = field(default_factory=dict)
-    # The clients and models that have an adopted format. Other traffic is not even parsed unless sampled.
-    rewritten: frozenset[tuple[str, str]] = frozenset()
+    def __init__(self) -> None:
+        self.index = TemplateIndex()
+        # By template id.
+        self.adopted: dict[str, AdoptedFormat] = {}
+        # The clients and models that have an adopted format. Other traffic is not even parsed unless sampled.
+        self.rewritten: set[tuple[str, str]] = set()
+        self._revision: str | None = None
+        self._hashes: dict[str, int] = {}
 
+    async def refresh(self, store: Store) -> None:
+        revision = await REVISION.get(store, CURRENT)
+        if revision == self._revision:
+            return
+        records = await store.scan(TEMPLATES.name)
+        for gone in self._hashes.keys() - records.keys():
+            self.index.remove(gone)
+            del self._hashes[gone]
+        for name, record in records.items():
+            if self._hashes.get(name) != hash(record):
+                self.index.add(TEMPLATES.decode(record).template)
+                self._hashes[name] = hash(record)
+                # Live requests go on between templates.
+                await asyncio.sleep(0)
+        self.take_adopted(list((await ADOPTED.scan(store)).values()))
+        self._revision = revision
 
-async def refreshed(snapshot: Snapshot, store: Store) -> Snapshot:
-    revision = await REVISION.get(store, CURRENT)
-    if revision == snapshot.revision:
-        return snapshot
-    templates = {name: stored.template for name, stored in (await TEMPLATES.scan(store)).items()}
-    adopted = {
-        each.template_id: each
-        for each in (await ADOPTED.scan(store)).values()
-        if each.template_id in templates and templates[each.template_id].version == each.version
-    }
-    scopes = [templates[name].scope for name in adopted]
-    rewritten = frozenset((scope.client, scope.model) for scope in scopes)
-    return Snapshot(revision, TemplateIndex(templates.values()), adopted, rewritten)
+    def take_adopted(self, formats: list[AdoptedFormat]) -> None:
+        self.adopted, self.rewritten = {}, set()
+        for adopted in formats:
+            template = self.index.get(adopted.format.template_id)
+            if template and template.version == adopted.format.template_version:
+                self.adopted[template.id] = adopted
+                self.rewritten.add((template.scope.client, template.scope.model))

@@ -2,13 +2,15 @@ import asyncio
 
 import pytest
 
+from audit.live.records import CURRENT, REVISION, TEMPLATES
 from audit.live.sample import Sample
 from audit.store.opening import open_store
 from gateway.proxy.refusal import Refusal
 from gateway.tap.feedback import MAX_FEEDBACK_BYTES
 from gateway.tap.live import BUFFER_BYTES, ENTRY_BYTES, LiveTap
 from policies.config.loading import parse_config
-from tests.support.stores import UPSTREAMS
+from tests.support.processes import wait_for
+from tests.support.stores import UPSTREAMS, put
 
 
 @pytest.fixture
@@ -51,3 +53,14 @@ async def test_feedback_past_its_buffer_is_refused_and_not_lost_in_silence(tap_a
         for _ in range(BUFFER_BYTES // MAX_FEEDBACK_BYTES):
             await tap.feedback("c", body)
     assert refused.value.status == 503
+
+
+async def test_a_record_that_cannot_be_read_does_not_end_the_proxy(tap_and_store):
+    tap, store = tap_and_store
+    await put(store, {TEMPLATES.key("t"): b"\xc1", REVISION.key(CURRENT): b"\xa1r"})
+    running = asyncio.create_task(tap.run())
+    await asyncio.to_thread(wait_for, lambda: not tap.store_up, "the fault to show")
+    await put(store, {TEMPLATES.key("t"): None})
+    await asyncio.to_thread(wait_for, lambda: tap.store_up, "the recovery")
+    running.cancel()
+    await asyncio.wait([running])

@@ -1,0 +1,93 @@
+"""Runs the docs' `bash` and `python` blocks, checks their YAML, and follows their links.
+
+A block fenced as `sh` needs a real service, or never ends, and is not run.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import spreadgate
+from policies.config.loading import parse_config
+from policies.config.root import Config
+from tests.support.gateway import Gateway
+from tests.support.upstream import ScriptedUpstream
+from tests.support.worlds import Model
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCUMENTED_URL = "http://127.0.0.1:8000"
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
+
+
+def blocks(*languages):
+    return [
+        pytest.param(
+            language, code, id=f"{page.stem}-{number}", marks=[pytest.mark.model] * ("SmolLM" in code)
+        )
+        for page in PAGES
+        for number, (language, code) in enumerate(FENCE.findall(page.read_text()))
+        if language in languages
+    ]
+
+
+@pytest.fixture(scope="module")
+def gateway():
+    with (
+        ScriptedUpstream(Model()) as upstream,
+        Gateway(None, "--upstream", upstream.url, "--no-worker") as running,
+    ):
+        yield running
+
+
+@pytest.mark.parametrize(("language", "code"), blocks("bash", "python"))
+def test_a_block_runs(language, code, gateway, tmp_path):
+    for folder in ("examples", "policies"):
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.py", "__pycache__")
+        )
+    command = ["bash", "-euo", "pipefail", "-c"] if language == "bash" else [sys.executable, "-P", "-c"]
+    done = subprocess.run(
+        [*command, code.replace(DOCUMENTED_URL, gateway.url)],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.strip()
+
+
+@pytest.mark.parametrize(("language", "code"), blocks("yaml"))
+def test_yaml_is_a_valid_config_or_task(language, code, tmp_path):
+    settings = yaml.safe_load(code)
+    if settings.keys() <= Config.model_fields.keys():
+        names = re.findall(r"upstream: (\w+)", code)[:1] or ["main"]
+        assert parse_config({"upstreams": {names[0]: {"base_url": DOCUMENTED_URL}}} | settings)
+    elif "scrape_configs" not in settings:
+        (tmp_path / "task.yaml").write_text(code)
+        assert spreadgate.load_eval_settings(tmp_path / "task.yaml")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in LINK.findall(FENCE.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)$", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings], (
+                anchor
+            )
+
+
+def test_every_public_name_is_documented():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    assert [name for name in spreadgate.__all__ if f"`{name}`" not in page] == []
