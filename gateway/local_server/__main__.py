@@ -5,6 +5,9 @@ import asyncio
 import signal
 import socket
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from aiohttp import web
 
@@ -48,21 +51,22 @@ def claim_port(port: int) -> socket.socket:
     return listener
 
 
-async def serve(runner: Runner, listener: socket.socket) -> None:
-    """Ends on a signal, or with the engine's error: a server whose engine is dead must not look healthy."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # A supervisor has us ignore Ctrl-C, so that it can finish the requests in flight first.
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, runner.stop)
-    server = web.AppRunner(
-        build_app(runner), handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
-    )
-    await server.setup()
-    try:
-        await web.SockSite(server, listener, backlog=1024).start()
-        await asyncio.to_thread(runner.work)
-    finally:
-        await server.cleanup()
+@contextmanager
+def serving(app: web.Application, listener: socket.socket) -> Iterator[None]:
+    """Answers requests on a thread of its own for the length of the block."""
+    server = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+    with asyncio.Runner() as events:
+        loop = events.get_loop()
+        events.run(server.setup())
+        events.run(web.SockSite(server, listener, backlog=1024).start())
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            events.run(server.cleanup())
 
 
 def main() -> None:
@@ -71,7 +75,13 @@ def main() -> None:
     try:
         with claim_port(arguments.port) as listener:
             engine = Engine(arguments.model, options, arguments.cache_megabytes)
-            asyncio.run(serve(Runner(engine, arguments.queue), listener))
+            runner = Runner(engine, arguments.queue)
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+            # The model stays on the thread that loaded it. Another would start a second team of OpenMP
+            # threads, and with more threads than cores they sleep between operations. An error in the
+            # engine ends the process, so that it never looks healthy while it cannot answer.
+            with serving(build_app(runner), listener):
+                runner.work()
     except SpreadgateError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_code)

@@ -1,9 +1,10 @@
-"""Runs the engine on a thread of its own, so that the server answers while the model computes."""
+"""Hands jobs from the server's thread to the engine's, and their progress back."""
 
 import asyncio
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 from audit.models.local.engine import Engine
 from audit.models.local.jobs import Job
@@ -17,18 +18,12 @@ class Runner:
         self.engine = engine
         self._queue_sequences = queue_sequences
         self._wake = threading.Event()
-        self._stopping = False
 
-    def work(self) -> None:
-        """Returns after `stop`."""
-        while not self._stopping:
+    def work(self) -> NoReturn:
+        while True:
             self._wake.clear()
-            if not self.engine.step() and not self._stopping:
+            if not self.engine.step():
                 self._wake.wait()
-
-    def stop(self) -> None:
-        self._stopping = True
-        self._wake.set()
 
     def check_room(self, live: bool) -> None:
         """Live and shadow calls have a queue each, so that shadow calls never cost a live one its place."""
