@@ -6,7 +6,6 @@ import re
 import secrets
 from collections.abc import Mapping
 from functools import lru_cache
-from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,7 +13,7 @@ from policies.config.root import Config
 from policies.config.traffic import Client, Upstream, host_and_port
 from policies.errors import InputError
 from policies.routing import matches
-from policies.upstreams import url_secrets
+from policies.upstreams import is_loopback, url_secrets
 
 RATE_WINDOW_SECONDS = 60
 KEY = re.compile(r"[ -~]{1,8192}")
@@ -73,14 +72,6 @@ def may_use(client: Client, model: str) -> bool:
 
 def is_restricted(client: Client) -> bool:
     return "*" not in client.models
-
-
-def is_loopback(host: str) -> bool:
-    host = host.lower().removesuffix(".")
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 def listens_on_loopback(config: Config) -> bool:

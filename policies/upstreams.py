@@ -2,7 +2,9 @@
 
 import re
 from base64 import b64encode
+from ipaddress import ip_address
 from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from policies.config.traffic import Upstream
 
@@ -48,6 +50,23 @@ def key_headers(upstream: Upstream, path: str, key: str | None) -> dict[str, str
 def basic_credentials(url: SplitResult) -> str:
     login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
     return f"Basic {b64encode(login.encode()).decode()}"
+
+
+def is_loopback(host: str) -> bool:
+    host = host.lower().removesuffix(".")
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def outbound_proxy(base_url: str) -> str | None:
+    """From `HTTPS_PROXY` and its kin. Loopback is always called directly."""
+    base = urlsplit(base_url)
+    if is_loopback(host := base.hostname or "") or proxy_bypass(host):
+        return None
+    proxy = getproxies().get(base.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def without_credentials(path: str) -> str:

@@ -15,7 +15,7 @@ from audit.live.records import Pause
 from audit.models.backoff import backoff_seconds, is_retryable, retry_after
 from audit.models.service import CallFailed
 from policies.config.traffic import Upstream
-from policies.upstreams import key_headers, upstream_url
+from policies.upstreams import key_headers, outbound_proxy, upstream_url
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 REFUSAL_PAUSE_SECONDS = 60
@@ -77,6 +77,7 @@ class ShadowClient:
                 timeout=aiohttp.ClientTimeout(
                     total=upstream.timeout_seconds, sock_connect=upstream.connect_timeout_seconds
                 ),
+                proxy=outbound_proxy(upstream.base_url or ""),
                 # A redirect could take the prompt to a host that has not seen it.
                 allow_redirects=False,
             ) as response:

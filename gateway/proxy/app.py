@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import monotonic
-from typing import Protocol
 
 from gateway.proxy import admin_link, guards
 from gateway.proxy.exchange import CLIENT_LEFT, Exchange, Receive, Scope, Send, request_ids
@@ -18,24 +17,19 @@ from gateway.proxy.rates import RateLimits
 from gateway.proxy.refusal import Refusal, drop_frames
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
+from gateway.tap.feedback import MAX_FEEDBACK_BYTES
 from gateway.tap.interface import Tap
 from policies.access import is_restricted
 from policies.config.traffic import Client
 
 logger = logging.getLogger(__name__)
 
-MAX_FEEDBACK_BYTES = 1024 * 1024
-
 RequestLog = Callable[[Mapping[str, object]], None]
-
-
-class FeedbackTap(Tap, Protocol):
-    async def feedback(self, client: str, body: bytes) -> tuple[int, bytes]: ...
 
 
 class ProxyApp:
     def __init__(
-        self, setup: Setup, tap: FeedbackTap, meter: TrafficMeter, folder: Path, log: RequestLog | None
+        self, setup: Setup, tap: Tap, meter: TrafficMeter, folder: Path, log: RequestLog | None
     ) -> None:
         self.setup = setup
         self.open_requests = 0

@@ -7,8 +7,9 @@ from time import monotonic, time
 
 from audit.dialects.base import Dialect
 from audit.live.sample import MAX_SAMPLE_BYTES, Sample
+from audit.models.backoff import retry_after
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.headers import behaviour_headers, retry_after
+from gateway.proxy.headers import behaviour_headers
 from gateway.proxy.pool import CALL_ERRORS
 from gateway.proxy.refusal import Refusal, drop_frames
 from gateway.proxy.relay import Relay
@@ -158,7 +159,7 @@ class Forwarding:
         return request if model == self._model else request.renamed(model, self._setup.body_limit)
 
     def _failed(self, upstream: UpstreamClient, relay: Relay | None) -> None:
-        asked = retry_after(relay.headers) if relay else None
+        asked = retry_after(relay.headers, time()) if relay else None
         self._tap.strain(upstream.name, min(asked or STRAIN_SECONDS, MAX_STRAIN_SECONDS))
         # A 429 may concern one caller's key alone.
         if relay is None or relay.status >= 500:
@@ -212,7 +213,7 @@ def _wait_before_retry(failure: Relay | Refusal, backoff: float) -> float | None
     """None where the upstream forbids a retry, or asks for a wait that is the client's to choose."""
     if isinstance(failure, Refusal):
         return backoff
-    asked = retry_after(failure.headers) or 0
+    asked = retry_after(failure.headers, time()) or 0
     if failure.headers.get("x-should-retry") == "false" or asked > MAX_BACKOFF_SECONDS:
         return None
     return max(asked, backoff)

@@ -1,10 +1,8 @@
 """Which headers cross the gateway, in each direction."""
 
 from base64 import b64decode
-from collections.abc import Iterable, Mapping
-from email.utils import parsedate_to_datetime
+from collections.abc import Iterable
 from functools import lru_cache
-from time import time
 
 from gateway.proxy.refusal import Headers
 
@@ -72,17 +70,3 @@ def key_in(value: bytes) -> bytes:
         return b64decode(rest).partition(b":")[2]
     except ValueError:
         return b""
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The wait that a reply asks for, in seconds."""
-    try:
-        if "retry-after-ms" in headers:
-            seconds = float(headers["retry-after-ms"]) / 1000
-        elif (value := headers["retry-after"])[:1].isdigit():
-            seconds = float(value)
-        else:
-            seconds = parsedate_to_datetime(value).timestamp() - time()
-    except (KeyError, ValueError, OverflowError):
-        return None
-    return seconds if seconds >= 0 else None

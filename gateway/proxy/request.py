@@ -141,7 +141,7 @@ class Request(NamedTuple):
 
 
 def body_too_large(limit: int) -> Refusal:
-    return Refusal(413, "body_too_large", f"The body is over {limit} bytes (limits.body_megabytes).")
+    return Refusal(413, "body_too_large", f"The body is over the limit of {limit} bytes.")
 
 
 def _model_in_json(body: bytes) -> object:

@@ -1,7 +1,6 @@
 """One upstream: its address, its key, its connections and its breaker."""
 
 import asyncio
-import urllib.request
 from collections.abc import Callable
 from functools import lru_cache, partial
 from urllib.parse import urlsplit
@@ -11,10 +10,9 @@ from yarl import URL
 
 from gateway.proxy.pool import Pool, Response, StaleConnection
 from gateway.proxy.refusal import Refusal, drop_frames
-from policies.access import is_loopback
 from policies.config.traffic import Upstream
 from policies.routing import Circuit
-from policies.upstreams import basic_credentials, key_headers, upstream_url, url_secrets
+from policies.upstreams import basic_credentials, key_headers, outbound_proxy, upstream_url, url_secrets
 
 # Masking anything shorter would garble ordinary words.
 MIN_SECRET_LENGTH = 8
@@ -33,7 +31,7 @@ class UpstreamClient:
         secrets = [secret for secret in (key, *url_secrets(self._base_url)) if secret]
         self._secrets = [secret.encode() for secret in secrets if len(secret) >= MIN_SECRET_LENGTH]
         origin = URL(upstream_url(self._base_url, ""), encoded=True).origin()
-        proxy = _outbound_proxy(origin)
+        proxy = outbound_proxy(self._base_url)
         # TLS goes through a tunnel. A plain call is handed to the proxy itself.
         self._plain_proxy = urlsplit(proxy) if proxy and origin.scheme == "http" else None
         pool = partial(
@@ -94,12 +92,3 @@ class UpstreamClient:
             headers["proxy-authorization"] = basic_credentials(self._plain_proxy)
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return (url if self._plain_proxy else f"/{rest}").encode(), lines.encode()
-
-
-def _outbound_proxy(origin: URL) -> str | None:
-    """From `HTTPS_PROXY` and its kin."""
-    host = origin.host or ""
-    if is_loopback(host) or urllib.request.proxy_bypass(host):
-        return None
-    proxy = urllib.request.getproxies().get(origin.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -14,7 +14,7 @@ class Decision(NamedTuple):
 
 
 class Tap(Protocol):
-    """No method does I/O, waits or raises."""
+    """No method does I/O or waits, and only `feedback` raises."""
 
     def decide(
         self, client: str, dialect: Dialect, model: str, body: bytes, template_name: str | None
@@ -29,3 +29,6 @@ class Tap(Protocol):
 
     def strain(self, upstream: str, seconds: float) -> None:
         """Live traffic saw this upstream refuse or fail, so shadow calls to it should pause."""
+
+    async def feedback(self, client: str, body: bytes) -> tuple[int, bytes]:
+        """Takes the body of `POST /v1/feedback`. Gives the reply's status and JSON, or raises `Refusal`."""
