@@ -1,15 +1,13 @@
 """Where an endpoint is, and the key that goes to it."""
 
 import os
-import urllib.request
 from urllib.parse import parse_qsl, urlsplit
 
 from policies.config.traffic import Upstream
 from policies.errors import InputError
-from policies.upstreams import key_headers, upstream_url
+from policies.upstreams import key_headers, outbound_proxy, upstream_url
 
 _OPENAI_HOST = "api.openai.com"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Shorter values in a query are versions and switches, and hiding them would garble messages.
 _SHORTEST_SECRET = 12
 
@@ -49,11 +47,7 @@ class Address:
         return (self.key, *in_query) if self.key else tuple(in_query)
 
     def proxy(self) -> str | None:
-        """Looked up once here, because aiohttp would do it in a thread for every call."""
-        host = self._parts.hostname or ""
-        if host in _LOOPBACK or urllib.request.proxy_bypass(host):
-            return None
-        return urllib.request.getproxies().get(self._parts.scheme)
+        return outbound_proxy(self._parts.geturl())
 
 
 def without_query(url: str) -> str:
