@@ -14,6 +14,7 @@ from audit.live.records import (
     announce_change,
 )
 from audit.live.repertoire import Repertoire
+from audit.live.sample import SAMPLE_SECONDS
 from audit.live.subject import SUBJECTS
 from audit.live.tables import Changes, update
 from audit.store.interface import Store
@@ -26,6 +27,8 @@ from policies.config.root import Config
 # A template is stored a moment before its subject.
 ORPHAN_SECONDS = 3600
 REPERTOIRES = 1000
+# The learner drops what it already held one period ago, so no request stays in memory past a day.
+FORGET_SECONDS = SAMPLE_SECONDS / 2 - 120
 
 
 class Library:
@@ -79,6 +82,9 @@ class Library:
         self._take(templates)
         await self._save_changes()
         self._revision = revision
+
+    async def forget_old_requests(self) -> None:
+        self._learner.forget_older()
 
     async def drop_idle(self) -> None:
         """Deletes templates whose subjects have expired."""

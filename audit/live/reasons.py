@@ -29,6 +29,8 @@ REASONS = {
     "reasoning_refused": "The model declines to show its reasoning. Set audit.reasoning.switch to native.",
     "budget": "The budget for shadow calls is used up for now.",
     "no_price": "A budget counts money, and this model has no entry in prices.",
+    "expired": "No worker took the sample within 24 hours.",
+    "set_aside": "The job kept failing; the worker's log says where.",
     "policy": "Its policy turns the audit off.",
     "upstream_refused": (
         "The upstream refuses shadow calls. Give it a key with audit_key_env, or --audit-key-env."

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from audit.live.library import Library
+from audit.live.library import FORGET_SECONDS, Library
 from audit.live.observer import Observer
 from audit.live.pipeline import Pipeline
 from audit.live.receipts import SET_ASIDE_REASON, Batch, Receipt, hand_in, sweep
@@ -67,6 +67,7 @@ class Worker:
             (self._hand_in, HAND_IN_SECONDS),
             (self._renew, self._settings.lease_seconds / 4),
             (self._library.refresh, REFRESH_SECONDS),
+            (self._library.forget_old_requests, FORGET_SECONDS),
             (self._tidy, SWEEP_SECONDS),
         ]
         async with asyncio.TaskGroup() as group:

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
-
 from audit.live.accounts import TOTAL, Budgets
 from audit.live.adoption import applied_format
 from audit.live.reasons import REASONS
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, Subject, Track, mitigation_of
 from audit.live.totals import MAX_MODELS, Labels
 from audit.stats.reading import Reading
+from gateway.admin.exposition import Series, exposition
 from gateway.admin.state import AuditState
 from policies.budget import used_ratios
 from policies.config.auditing import HARMS
@@ -19,7 +16,6 @@ from policies.config.root import Config
 from policies.matching import all_policies, policy_for
 
 MAX_TEMPLATES = 500
-PREFIX = "spreadgate_"
 SUBJECT = ("client", "template", "model")
 # The client and the template are empty unless the probes run behind a template's system prompt.
 PROBE = (*SUBJECT, "benchmark", "dimension")
@@ -55,31 +51,14 @@ COUNTERS = {
 FEEDBACK_OUTCOMES = ("used", "unused", "duplicate")
 SPREAD_MEASURES: tuple[tuple[Track, str], ...] = (("format", ANSWERS_CHANGED), ("accuracy", ACCURACY))
 
-Series = tuple[str, Labels, float]
 
-
-class AuditMetrics(Collector):
+class AuditMetrics:
     def __init__(self, config: Config, state: AuditState) -> None:
         self._config = config
         self._state = state
 
     def exposition(self) -> bytes:
-        return generate_latest(self)
-
-    def collect(self) -> Iterator[Metric]:
-        families: dict[str, GaugeMetricFamily | CounterMetricFamily] = {
-            **{
-                name: GaugeMetricFamily(PREFIX + name, text, labels=keys)
-                for name, (keys, text) in GAUGES.items()
-            },
-            **{
-                name: CounterMetricFamily(PREFIX + name, text, labels=keys)
-                for name, (keys, text) in COUNTERS.items()
-            },
-        }
-        for name, labels, value in (*self._findings(), *self._health(), *self._counters()):
-            families[name].add_metric(labels, value)
-        yield from families.values()
+        return exposition(GAUGES, COUNTERS, (*self._findings(), *self._health(), *self._counters()))
 
     def _findings(self) -> Iterator[Series]:
         measured = [subject for subject in self._state.subjects if subject.standings or subject.adoption]
