@@ -101,7 +101,8 @@ class Ticket:
         reservation = reserve(accounts, self.lane, plan.cost, now, settled)
         self.budgets.save(changes, accounts)
         if isinstance(reservation, Refusal):
-            return Passed("budget", reservation.retry_seconds)
+            # A settled track does not wait, as that would keep the sample from the open ones after it.
+            return Passed("budget", None if settled else reservation.retry_seconds)
         buckets = {measure: evidence.ring(measure).launch() for measure in plan.measures}
         standing.launched_at = now
         subject.standings[self.audit.track] = standing

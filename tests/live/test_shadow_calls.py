@@ -140,3 +140,14 @@ def test_findings_belong_to_the_model_that_answered_and_shadows_go_only_there(up
         send(gateway, range(50), headers=NAMED, model="first-choice")
         assert drain(gateway, 50).value("spreadgate_finding_active", model="spare") == 1
     assert {call.body["model"] for call in upstream.shadows()} == {"spare"}
+
+
+def test_a_settled_audit_gives_way_to_an_open_one_without_holding_up_the_queue(upstream):
+    upstream.script = Model(noise=0, fragility=1)
+    budget = OPEN_BUDGET | {"calls_per_day": 1000}
+    with Gateway(audit_config(upstream, reasoning=True, budget=budget)) as gateway:
+        send(gateway, range(150), headers=NAMED)
+        metrics = drain(gateway, 150, seconds=90)
+    assert metrics.value("spreadgate_finding_active", measure="answers_changed") == 1
+    assert metrics.value("spreadgate_audit_observations", audit="reasoning") == 150
+    assert metrics.value("spreadgate_audit_observations", audit="format") < 75
