@@ -1,12 +1,13 @@
-"""FormatSpread's grammar: labels, separators, enumerations, and the joiners between fields."""
+"""FormatSpread's grammar: labels, separators and enumerations."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
+from operator import attrgetter
 
 from audit.formats.features import CASINGS, FULL_WIDTH_SEPARATORS
 from audit.formats.fields import Field
+from audit.formats.joiner_rules import vary_joiners
 from audit.formats.locks import DESCRIBED, Cause
 from audit.formats.machine import Span
 from audit.formats.options import PICKED, are_options, option_lock
@@ -14,7 +15,7 @@ from audit.formats.page import Page
 from audit.formats.sites import Site, Sites, Values
 from audit.templates.lines import IDEOGRAPHS
 from audit.templates.numbering import number_label
-from audit.templates.sketch import NUMBER, ONE_LINE_SLOT, SLOT
+from audit.templates.sketch import NUMBER, SLOT
 
 _IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
 
@@ -31,7 +32,7 @@ def vary_fields(sites: Sites) -> None:
                     if name := _vary_separator(sites, page, field):
                         separators[page, field] = name
     for page, fields in free.items():
-        _vary_joiners(sites, page, set(fields), separators)
+        vary_joiners(sites, page, set(fields), separators)
         _guard_transcript(sites, page)
 
 
@@ -52,14 +53,10 @@ def _free_fields(sites: Sites, page: Page) -> list[Field]:
         if not field.item
         and not sites.is_locked(page, _head_span(page, field), label_lock(sites, page, field))
     ]
-    items = sorted((field for field in page.fields if field.item), key=_series)
-    for _, series in groupby(items, key=_series):
+    items = sorted((field for field in page.fields if field.item), key=attrgetter("series"))
+    for _, series in groupby(items, key=attrgetter("series")):
         free += _vary_list(sites, page, list(series))
     return free
-
-
-def _series(field: Field) -> int:
-    return field.item.series if field.item else -1
 
 
 def _head_span(page: Page, field: Field) -> Span:
@@ -195,81 +192,3 @@ def _guard_transcript(sites: Sites, page: Page) -> None:
             else site
             for site in sites.sites
         ]
-
-
-def _vary_joiners(
-    sites: Sites, page: Page, free: set[Field], separators: dict[tuple[Page, Field], str]
-) -> None:
-    gaps = dict(_gaps(page, free))
-    has_close_fields = any(page.at(span).count("\n") < 2 for span in gaps.values())
-    runs: list[list[Field]] = []
-    for field in page.fields:
-        span = gaps.get(field)
-        # Where fields sit on adjacent lines, a blank line parts one block from the next.
-        parts_blocks = span is not None and has_close_fields and page.at(span).count("\n") > 1
-        if span is None or parts_blocks:
-            runs.append([])
-        if span and parts_blocks:
-            choices = [each for each in sites.choices["joiner"] if each == "\n"]
-            sites.add_plain(page, span, sites.feature("joiner", page.at(span).replace("\r\n", "\n"), choices))
-        runs[-1].append(field)
-    for run in runs:
-        _vary_run(sites, page, run, gaps, {field: separators.get((page, field)) for field in run})
-
-
-def _gaps(page: Page, free: set[Field]) -> Iterator[tuple[Field, Span]]:
-    """The text between two free fields, by the second of them."""
-    for before, field in pairwise(page.fields):
-        span = before.end, field.start
-        is_joiner = field.joiner_start is not None or re.fullmatch(
-            r";?\s*\n[ \t]*", page.text[span[0] : span[1]]
-        )
-        is_plain = not (before.is_open or before.is_marked_up or field.is_marked_up)
-        if (
-            before in free
-            and field in free
-            and is_plain
-            and is_joiner
-            and not page.specimen.cuts_across(*span)
-        ):
-            yield field, span
-
-
-def _vary_run(
-    sites: Sites, page: Page, run: list[Field], gaps: dict[Field, Span], separators: dict[Field, str | None]
-) -> None:
-    joined: dict[tuple[str, int], list[Field]] = {}
-    for before, field in pairwise(run):
-        series = _series(field) if _series(field) == _series(before) else -1
-        # R2: only the items of a list may touch.
-        choices = [each for each in sites.choices["joiner"] if each or series >= 0]
-        if name := sites.feature("joiner", page.at(gaps[field]).replace("\r\n", "\n"), choices):
-            sites.add_plain(
-                page, gaps[field], name, lambda new: [new.strip()] if len(new.strip()) > 1 else []
-            )
-            if (name, series) not in joined:
-                joined[name, series] = [each for each in run if series in (-1, _series(each))]
-    over: dict[Field, list[str]] = {}
-    for (name, _), fields in joined.items():
-        # R3 and R4: fields share a line only if none of them has a line break of its own.
-        sites.line_rules |= {(name, separator) for field in fields if (separator := separators[field])}
-        breaks = any(not separators[field] and "\n" in page.at(field.separator) for field in fields)
-        if (
-            breaks
-            or (fields[-1].is_open and page.text[fields[-1].end :].strip())
-            or sites.locks.prose.describes("joiner")
-        ):
-            sites.narrow(name, lambda joiner: "\n" in joiner)
-        for field in fields if "\n" in sites.features[name].original else ():
-            over.setdefault(field, []).append(name)
-    for field, names in over.items():
-        _keep_on_one_line(sites, page, field, tuple(names))
-
-
-def _keep_on_one_line(sites: Sites, page: Page, field: Field, joiners: tuple[str, ...]) -> None:
-    def write(values: Values) -> str:
-        return SLOT if all("\n" in values[name] for name in joiners) else ONE_LINE_SLOT
-
-    for at in range(field.separator[1], field.end):
-        if page.text[at] == SLOT:
-            sites.add(Site(page, (at, at + 1), joiners, write))

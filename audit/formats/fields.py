@@ -66,6 +66,10 @@ class Field:
     def shape(self) -> tuple[str, str]:
         return self.name, self.item.wrapper if self.item else ""
 
+    @property
+    def series(self) -> int:
+        return self.item.series if self.item else -1
+
     def value(self, text: str) -> str:
         return text[self.separator[1] : self.end]
 

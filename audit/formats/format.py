@@ -105,9 +105,9 @@ def _objection_to_request(template: Template, layout: Format, prompt: Prompt, ma
         return Refusal("ambiguous_request")
     if not set(template.schema_keys).issuperset(prompt.schema_keys):
         return Refusal("other_schema")
-    for text in prompt.texts:
-        if text.role == "assistant" and any(f"\n{head}" in f"\n{text.text}" for head in layout.old_heads):
-            return Refusal("label_in_reply")
+    replies = "".join([f"\n{text.text}" for text in prompt.texts if text.role == "assistant"])
+    if replies and any(f"\n{head}" in replies for head in layout.old_heads):
+        return Refusal("label_in_reply")
     return None
 
 
@@ -124,4 +124,7 @@ def _rewrite_text(
         return refusal
     written = interleave(fixed, split.values)
     # The new text must give back the same data, and in one way only.
-    return written if split_text(new.pattern, written) == split else Refusal("ambiguous_request")
+    if split_text(new.pattern, written) != split:
+        return Refusal("ambiguous_request")
+    ends_in_empty_field = split.values[-1:] == ("",) and not fixed[-1]
+    return written.rstrip() + text[len(text.rstrip()) :] if ends_in_empty_field else written

@@ -136,9 +136,8 @@ class Learner:
         if len(group.sources) < group_size:
             return None
         if not self._widen(group, needed):
-            if len(group.sources) < needed or (
-                not home.name and len(samples) < window and may_split_later(samples)
-            ):
+            may_wait = not home.name and len(samples) < window
+            if len(group.sources) < needed or (may_wait and may_split_later(samples)):
                 progress = Learning(group.id, min(len(group.sources), needed - 1), needed)
                 return None if progress.group in self._barren else progress
             if not self._admit(group, needed) and group.id not in self._barren:
@@ -186,11 +185,9 @@ class Learner:
                 continue
             lost = [mark for mark, rank in known.marks.items() if rank and mark not in group.marks]
             old = known.template
-            if (
-                (complete or not lost)
-                and (new := group.infer(needed, specimen_of(old)))
-                and new.texts != old.texts
-            ):
+            new = group.infer(needed, specimen_of(old)) if complete or not lost else None
+            # Free chat behind the same system prompt is a template of its own, not a wider one.
+            if new and new.texts != old.texts and (shares_name or len(new.texts) == len(old.texts)):
                 labels = tuple(sorted({*old.reply_labels, *new.reply_labels}))
                 new = replace(new, varied=(*old.varied, *lost)[-_MAX_VARIED:], reply_labels=labels)
                 self._catalog.revise(old, new, (group.id,))
@@ -205,14 +202,10 @@ class Learner:
             return False
         if parent and fixed_size(new) <= fixed_size(parent.template):
             return False
-        replaced = [
-            known.template
-            for known in relatives
-            if _is_quiet(known, group)
-            and (
-                new.name or (first_id(new) not in self._catalog.known and is_small_edit(known.template, new))
-            )
-        ]
+        # Text that was replaced once and is back runs beside its successor.
+        is_back = first_id(new) in self._catalog.known
+        quiet = [known.template for known in relatives if _is_quiet(known, group)]
+        replaced = [old for old in quiet if new.name or (not is_back and is_small_edit(old, new))]
         if replaced:
             self._matched.discard_where(lambda home: home.parent == replaced[0].id)
             known = self._catalog.revise(replaced[0], new, (group.id,))

@@ -61,7 +61,8 @@ def test_data_survives_every_variant(text, items, data):
             (text,) = texts.values()
             assert not found.ambiguous
             assert re.fullmatch(".*".join(["", *map(re.escape, split.values), ""]), text, re.DOTALL)
-            assert text == interleave(unroll(layout.texts[0].pattern, split.counts)[0], split.values)
+            expected = interleave(unroll(layout.texts[0].pattern, split.counts)[0], split.values)
+            assert text == expected or (not split.values[-1] and text.rstrip() == expected.rstrip())
 
 
 @pytest.mark.parametrize("text", TEMPLATES)
@@ -121,6 +122,13 @@ def test_a_list_longer_than_its_numbering_is_left_alone():
 
     assert "Document Z: x" in rewritten(template, {"numbering": "A"}, documents(26))[0]
     assert rewritten(template, {"numbering": "A"}, documents(27)) == "too_many_items"
+
+
+@pytest.mark.parametrize(
+    ("separator", "expected"), [(":", "Name:Ada\nCity: "), (":\n", "Name:\nAda\nCity: ")]
+)
+def test_an_empty_last_value_keeps_the_trailing_whitespace(separator, expected):
+    assert rewritten("Name: {}\nCity: {}", {"separator": separator}, "Name: Ada\nCity: ") == [expected]
 
 
 def test_a_conversation_keeps_one_format():

@@ -160,6 +160,18 @@ def test_user_templates_behind_one_system_prompt_stay_apart_from_its_chat(traffi
     assert traffic.texts == sorted([system, *(f"{system}\n\n[user]\n{form}" for form in forms)])
 
 
+def test_free_chat_that_comes_later_does_not_swallow_a_template(traffic):
+    traffic.send(requests_of(SYSTEM, "Question: {}") + chat(30, SYSTEM))
+    assert sorted(len(template.texts) for template in traffic.templates.values()) == [1, 2]
+
+
+def test_two_prompts_under_one_name_are_merged(traffic):
+    twins = [f"{task} the text.\n\nText: {{}}" for task in ("Shorten", "Now please translate all of")]
+    traffic.send(requests_of(twins[0]), name="edit")
+    traffic.send(mixed(*(requests_of(twin, count=30, seed=1) for twin in twins)), name="edit")
+    assert (traffic.only.version, traffic.texts) == (2, ["{} the text.\n\nText: {}"])
+
+
 def test_bare_free_chat_is_no_template(traffic):
     rng = random.Random(3)
     notes = [prompt_of("Note: " + phrase(rng)) for _ in range(30)]
