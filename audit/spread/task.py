@@ -57,7 +57,9 @@ def read_template(path: FilePath) -> TemplateText:
     if not _CHAT_OPENING.match(text) and Path(path).suffix.lower() not in (".json", ".yaml", ".yml"):
         return text.lstrip("\n").rstrip()
     try:
-        content = msgspec.json.decode(text) if text.lstrip()[:1] in "[{" else yaml.safe_load(text)
+        # YAML's base loader builds only text, lists and maps, so a reply of `no` or `1` stays as written.
+        is_json = text.lstrip().startswith(("[", "{"))
+        content = msgspec.json.decode(text) if is_json else yaml.load(text, yaml.BaseLoader)
         listed = content.get("messages") if isinstance(content, dict) else content
         messages = msgspec.convert(listed, tuple[ChatMessage, ...])
     except (msgspec.DecodeError, yaml.YAMLError, RecursionError, ValueError) as error:

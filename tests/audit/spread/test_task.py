@@ -101,10 +101,11 @@ def test_a_plain_template_may_open_with_a_field(tmp_path):
     [
         ("t.yaml", "- role: user\n  content: {text}", "quoted"),
         ("t.json", '[{"role": "robot", "content": "x"}]', "robot"),
+        ("t.yaml", "- role: !!bool q\n  content: !!int ", "'q'"),
         ("t.json", "", "not a list of messages"),
         ("t.txt", "x" * (MAX_TEMPLATE_CHARACTERS + 1), "longer than the limit"),
     ],
-    ids=["unquoted", "role", "empty", "long"],
+    ids=["unquoted", "role", "tags", "empty", "long"],
 )
 def test_a_bad_template_file_is_refused(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
