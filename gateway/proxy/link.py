@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import Any, cast
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -30,4 +31,4 @@ class Link(ResponseHandler):
 
 
 def use_links(connector: aiohttp.BaseConnector) -> None:
-    connector._factory = partial(Link, loop=asyncio.get_running_loop())
+    connector._factory = cast(Any, partial(Link, loop=asyncio.get_running_loop()))

@@ -5,7 +5,7 @@ import brotli
 import pytest
 
 from audit.dialects.base import Unreadable
-from audit.dialects.bodies import MAX_DEPTH, inflate, read_body, zstd
+from audit.dialects.bodies import MAX_DEPTH, MAX_MEMBERS, inflate, read_body, zstd
 
 PACKERS = {
     "gzip": gzip.compress,
@@ -30,9 +30,10 @@ def test_an_encoding_is_undone_up_to_the_limit_and_only_when_whole(encoding):
             inflate(damaged, encoding)
 
 
-def test_a_flood_of_empty_members_is_refused():
+def test_a_body_may_have_only_so_many_compressed_parts():
+    assert inflate(gzip.compress(b"a") * MAX_MEMBERS, "gzip") == b"a" * MAX_MEMBERS
     with pytest.raises(Unreadable, match="bad_encoding"):
-        inflate(gzip.compress(b"") * 100_000, "gzip")
+        inflate(gzip.compress(b"a") * (MAX_MEMBERS + 1), "gzip")
 
 
 @pytest.mark.parametrize("encoding", ["compress", "gzip, gzip, gzip"])

@@ -112,7 +112,7 @@ def test_deep_nesting_is_refused(proxy, opening):
 
 @pytest.mark.parametrize("sent", [request()[:20], request()[:-3], CHUNKED + chunk(b"{")])
 def test_a_client_that_stalls_gets_408_and_is_dropped(start, raw, sent):
-    proxy = start(raw.url, {"limits": {"client_timeout_seconds": 0.3}})
+    proxy = start(raw.url, {"limits": {"client_timeout_seconds": 1}})
     with RawClient(proxy.port, sent) as client:
         assert refusal(client.answer()) == (408, "client_timeout")
         assert client.read_to_end() == b""
