@@ -77,7 +77,7 @@ class Field:
 class _Known(NamedTuple):
     """The labels that hold data, and the shapes of those that do so in mid-line."""
 
-    names: frozenset[str] = frozenset()
+    heads: frozenset[str] = frozenset()
     inline: frozenset[tuple[str, str]] = frozenset()
 
 
@@ -87,7 +87,7 @@ def find_fields(text: str) -> list[Field]:
     sure = [field for line in lines for readings in _readings(text, line, _Known()) for field in readings]
     live = [field for field in sure if text.startswith(SLOT, field.separator[1]) or field.is_open]
     known = _Known(
-        frozenset(field.name for field in live),
+        frozenset(text[field.head[0] : field.separator[1]].rstrip() for field in live),
         frozenset(field.shape for field in live if field.joiner_start is not None),
     )
     fields = _settle([readings for line in lines for readings in _readings(text, line, known)])
@@ -175,7 +175,7 @@ def _heads(text: str, at: int, end: int, known: _Known, keeps_line: bool = False
             (is_plain and not is_order)
             or ends_prompt
             or text.startswith(SLOT, found.end())
-            or field.name in known.names
+            or found[0].rstrip() in known.heads
         ):
             yield _look_below(text, field, end, keeps_line)
 

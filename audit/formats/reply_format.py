@@ -32,7 +32,7 @@ _PLACEHOLDER = re.compile(
     r"<[^<>]+>.*|\[[^\[\]]+\]|\([^()]+\)|\$?\{.+\}|\.\.\.|…|_{2,}"
     r"|\w+(?: ?[/|] ?\w+)+|[Yy]our \w+(?: \w+)?(?: here)?"
 )
-_NUMBERED = re.compile(r"\s*\(?\w\w?[.)] ")
+_NUMBERED = re.compile(r"\s*(?:\(?\w\w?[.)] |\.\.\.|…)")
 _REPLY_NAMES = frozenset(
     {"output", "answer", "final answer", "response", "reply", "result", "thinking", "reasoning"}
 )
@@ -49,7 +49,8 @@ def format_blocks(page: Page) -> Iterator[Span]:
             while index < len(lines) and _belongs(lines, index, start):
                 index += 1
             if index > start:
-                yield lines[start].start(), lines[index - 1].end()
+                is_label = head_of(announcer) == announcer.rstrip() and not announcer.startswith(("#", "<"))
+                yield lines[start - is_label].start(), lines[index - 1].end()
 
 
 def _announces(line: str) -> bool:

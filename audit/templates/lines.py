@@ -42,7 +42,7 @@ _INSTRUCTION = re.compile(
 _SENTENCE_WORDS = re.compile(
     r"\b(?:this|these|following|is|are|please|you|here|below|above|follows|must|should)\b"
     rf"|^(?:{_VERBS}) (?:\S+ )*(?:the|a|an|it|in|into|to|with|as|only|from|like|using)\b"
-    r"|\b(?:start|beginning|end) of\b|[请請]|ください|以下",
+    r"|\b(?:start|beginning|end) of\b|^(?:begin|end) (?!date|time)|[请請]|ください|以下",
     re.IGNORECASE,
 )
 _ASIDE = re.compile(r"for (?:example|instance)|note|important|warning|remember|caution|tip|nb|ps")

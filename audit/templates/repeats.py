@@ -98,8 +98,10 @@ def _usual_inside(samples: list[list[_Line]], shape: str) -> tuple[str, ...]:
     return min(insides, key=lambda keys: (-insides[keys], len(keys)))
 
 
-def _runs(lines: list[_Line], shape: str, inside: tuple[str, ...], size: int) -> dict[str | None, _Run]:
-    """The runs of one shape, by the known line that comes before each."""
+def _runs(
+    lines: list[_Line], shape: str, inside: tuple[str, ...], size: int
+) -> dict[tuple[str | None, bool], _Run]:
+    """The first and the last run of one shape after each known line. Fixed examples may hold the first."""
     chains: list[list[int]] = []
     goes_on = False
     for index, keys in _between(lines, shape):
@@ -119,12 +121,12 @@ def _runs(lines: list[_Line], shape: str, inside: tuple[str, ...], size: int) ->
     for line in lines:
         places.append(place)
         place = line.key or place
-    runs: dict[str | None, _Run] = {}
-    for chain in chains:
-        if places[chain[0]] not in runs:
-            ending = _last_item(lines, chain[-1], inside, size)
-            runs[places[chain[0]]] = _Run([lines[index] for index in chain], *ending)
-    return runs
+    chosen = {(places[chain[0]], False): chain for chain in reversed(chains)}
+    chosen |= {(places[chain[0]], True): chain for chain in chains}
+    return {
+        where: _Run([lines[index] for index in chain], *_last_item(lines, chain[-1], inside, size))
+        for where, chain in sorted(chosen.items(), key=lambda entry: entry[1][0])
+    }
 
 
 def _last_item(lines: list[_Line], opener: int, inside: tuple[str, ...], size: int) -> tuple[int, bool]:

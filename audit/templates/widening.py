@@ -11,11 +11,15 @@ _STRUCTURE = re.compile(r"[^\W\d]\w* ?(?::(?:\s|$)|：)|</?\w|```|\s\(?\w[.)] $|
 _ENCLOSERS = "\"'`“”‘’«»「」()[]{}<>*"
 _ITEM_MARKER = re.compile(rf"[^{SLOT}{NUMBER}]*{NUMBER}.[^\w\s{SLOT}]*|\s*[(\[]?\w\w?[.)\]] ")
 _FULL_STOP = re.compile(f"{SLOT}[.!?。！？؟]+(?=\r?\n|$)")
+_FIRST_WORD = re.compile(
+    rf"(?:^|(?<=[\n\"]))(?:The|An?|I|My|We|It|This) (?={SLOT}(?:[.!?]?\"|[.!?]?\r?$))", re.M
+)
 _WEAK_LINK = re.compile(f"{SLOT}([^{SLOT}\n]{{0,16}})(?={SLOT})")
 
 
 def widen(sketch: str) -> str:
     sketch = _WEAK_LINK.sub(lambda link: link[0] if _is_strong(link[1]) else "", sketch)
+    sketch = _FIRST_WORD.sub("", sketch)
     sketch = LINE.sub(lambda line: _widen_line(line[0]), sketch)
     return re.sub(rf"{SLOT}(?:\s*{SLOT})+", SLOT, _FULL_STOP.sub(SLOT, sketch))
 

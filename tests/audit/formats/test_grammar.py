@@ -103,6 +103,8 @@ def test_a_format_survives_the_store():
         ("Text:\n{}\n\nKind: {}", {"separator": " - "}, "Text - {}\n\nKind: {}"),
         ("In: x || Out: y\nIn: {} || Out: {}", {"joiner": " -- "}, "In: x -- Out: y\nIn: {} -- Out: {}"),
         ("名：\u3000", {"separator": ": "}, "名:\u3000"),
+        ("Answer - yes or no.\nAnswer: {}", {"casing": "upper"}, "Answer - yes or no.\nANSWER: {}"),
+        ("[BEGIN DATA]\n[Input]: {}", {"label_wrapper": "{}:"}, "[BEGIN DATA]\nInput: {}"),
         ("Question - {}\nAnswer -", {"separator": ": "}, "Question: {}\nAnswer:"),
         ("商品：{}\n结论：", {"separator": ": "}, "商品: {}\n结论:"),
         ("🎯 **Mood:** {}", {"label_wrapper": "[{}]:", "casing": "lower"}, "🎯 [mood]: {}"),

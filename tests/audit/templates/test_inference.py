@@ -46,6 +46,10 @@ def test_the_fixed_text_is_found(template, count):
         ("«### Source §\n{}|\n\n»\n\n### Question\n{}", "### Source 1\n{}\n\n…\n\n### Question\n{}"),
         ("«Title: {}\nBody: {}|\n---\n»\n\nQuestion: {}", "Title: {}\nBody: {}\n---\n…\n\nQuestion: {}"),
         ("«Q: {}\nA: {}|\n\n»\n\nQ: {}\nA:", "Q: {}\nA: {}\n\n…\n\nQ: {}\nA:"),
+        (
+            "Ask: a\n===\nText: b\nText: c\n===\nReply: d\n\nAsk: {}\n===\n«Text: {}|\n»\n===\nReply:",
+            "Ask: a\n===\nText: b\nText: c\n===\nReply: d\n\nAsk: {}\n===\nText: {}\n…\n===\nReply:",
+        ),
         ("Basket:\n«- {}|\n»\n\nBudget: {}", "Basket:\n- {}\n…\n\nBudget: {}"),
         (
             '<all>\n«<doc id="§">\n<text>{}</text>\n</doc>|\n»\n</all>\n{}',
@@ -76,6 +80,7 @@ def test_slots_take_whole_words_and_a_shared_full_stop():
 def test_words_that_values_share_by_chance_are_data():
     texts = [f"Ticket: my order {n} is late\nQueue:" for n in range(20)]
     assert learned(*texts) == "Ticket: {}\nQueue:"
+    assert learned(*(f"Notes:\nThe {thing}.\nGist:" for thing in "xyz")) == "Notes:\n{}\nGist:"
 
 
 def test_data_that_repeats_a_label_does_not_move_it():
