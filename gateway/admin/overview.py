@@ -10,12 +10,13 @@ from audit.live.subject import ACCURACY, ANSWERS_CHANGED, UNTEMPLATED, Choice, S
 from gateway.admin import views
 from gateway.admin.metrics import budget_use
 from gateway.admin.state import AuditState
-from gateway.checking.outlook import FORMAT_CALLS, observations_for
+from gateway.checking.outlook import observations_for
 from policies.config.auditing import HARMS, Audit
 from policies.config.root import Config
 from policies.cost import Cost
 from policies.forecast import seconds_to_afford
 from policies.matching import Policy, all_policies, policy_for
+from policies.sampling import FORMAT_CALLS
 
 LEARNING_REASONS = ("learning", "learning_answers")
 # These pass by themselves, so they do not make a template "not audited".
@@ -208,7 +209,10 @@ def _budgets(config: Config, state: AuditState) -> list[views.BudgetView]:
     }
     return [
         views.BudgetView(
-            policy=name or None, limits={limit: getattr(budgets[name], limit) for limit in used}, used=used
+            policy=name or None,
+            limits={limit: getattr(budgets[name], limit) for limit in used},
+            used=used,
+            paced=budgets[name].pace,
         )
         for name, used in budget_use(config, state).items()
     ]

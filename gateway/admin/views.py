@@ -119,6 +119,7 @@ class BudgetView(View):
     limits: dict[str, float]
     used: dict[str, float]
     """The share of each limit."""
+    paced: bool
 
 
 class PauseView(View):

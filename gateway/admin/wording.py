@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT
+from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, UNTEMPLATED
 from gateway.admin.views import AdoptionView, Figure, TemplateSummary, Verdict
 
 VERDICTS: dict[Verdict, str] = {
@@ -19,6 +19,7 @@ HARM_WORDS = {
 }
 UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 NO_COMPARISON = "No comparison has finished yet."
+NO_TEMPLATE_YET = "These requests fit no template so far."
 # A smaller bound would read "at least 0".
 LEAST_SHOWN = 0.001
 
@@ -71,7 +72,8 @@ def format_statements(template: TemplateSummary) -> list[Statement]:
         claim = f"A format breaks at least {at_least(broken.lower)}% more replies than the live one."
         statements.append(Statement(claim))
     if skipped := template.skipped.get("format"):
-        statements.append(Statement(skipped.explanation))
+        is_waiting = template.template == UNTEMPLATED and skipped.reason == "learning"
+        statements.append(Statement(NO_TEMPLATE_YET if is_waiting else skipped.explanation))
     if template.seconds_to_verdict:
         wait = duration(template.seconds_to_verdict)
         statements.append(Statement(f"At this pace a clear effect would show in {wait}."))

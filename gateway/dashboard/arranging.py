@@ -3,17 +3,17 @@
 from typing import NamedTuple
 
 from audit.formats.format import ORIGINAL
-from audit.live.subject import ALL_DIMENSIONS
+from audit.live.subject import ACCURACY, ALL_DIMENSIONS, ANSWERS_CHANGED
 from gateway.admin import views, wording
 from gateway.admin.detail import rank
-from gateway.dashboard.phrases import MEASURES
+from gateway.dashboard.phrases import MEASURES, dimension
 
 # As long as the alert rule waits.
 WORKER_SILENT_SECONDS = 120
 
 
 class Learner(NamedTuple):
-    """A template that is being learned has a summary only once it has a name, and a group while it lacks text."""
+    """One that the app has not named has no summary, and one whose text is known has no group."""
 
     template: views.TemplateSummary | None
     group: views.LearningGroup | None
@@ -56,7 +56,16 @@ def summary(template: views.TemplateSummary) -> list[wording.Statement]:
     """Findings come first, of whichever audit."""
     formats = wording.format_statements(template)
     harms = [wording.reasoning_statement(harm, template.reasoning[harm]) for harm in harms_found(template)]
-    return [*formats, *harms] if template.verdict == "fragile" else [*harms, *formats]
+    if template.verdict == "fragile" or not harms:
+        return [*formats, *harms]
+    return [*harms, formats[0]._replace(claim=f"Formats: {formats[0].claim}")]
+
+
+def charted(template: views.TemplateDetail) -> list[str]:
+    """The measures whose bound gets a chart, that of the headline first."""
+    measures = [ANSWERS_CHANGED, ACCURACY, *harms_found(template)]
+    drawn = [measure for measure in measures if len(template.history.get(measure, ())) > 1]
+    return sorted(drawn, key=lambda measure: measure not in template.findings)
 
 
 def live_format(template: views.TemplateSummary) -> str:
@@ -69,9 +78,10 @@ def format_named(template: views.TemplateDetail, format_id: str) -> views.Format
 
 
 def cards(template: views.TemplateDetail, chosen: str) -> list[Card]:
-    """The original, and beside it the format that the reader chose, or else the worst and the best."""
+    """The original, and beside it the format that the reader chose, or else the worst, best and live."""
     original = template.formats[0]
     others = {"Worst so far": template.worst, "Best so far": template.best}
+    others["Rewritten"] = format_named(template, live_format(template))
     if picked := format_named(template, chosen):
         others = {"Chosen": picked}
     shown = {original.id: Card("Original", original)}
@@ -89,7 +99,8 @@ def worst_formats_first(template: views.TemplateDetail) -> list[views.FormatView
 
 
 def worst_dimensions_first(probe: views.ProbeSummary) -> list[tuple[str, views.Figure]]:
-    return sorted(probe.dimensions.items(), key=lambda item: (item[0] != ALL_DIMENSIONS, -item[1].lower))
+    ordered = sorted(probe.dimensions.items(), key=lambda item: (item[0] != ALL_DIMENSIONS, -item[1].lower))
+    return [(dimension(name), effect) for name, effect in ordered]
 
 
 def probes_with_findings(overview: views.Overview) -> list[views.ProbeSummary]:

@@ -23,7 +23,8 @@ class BoundChart(NamedTuple):
 def bound_chart(history: Sequence[HistoryPoint], threshold: float) -> BoundChart:
     settled = history[int(len(history) * EARLY_SHARE) :]
     x = Axis.around([0, history[-1].observations], least_step=1)
-    y = Axis.around([0, threshold, history[-1].lower, *(point.estimate for point in settled)])
+    floor = min(point.lower for point in settled) if history[-1].lower < 0 else 0
+    y = Axis.around([floor, threshold, *(point.estimate for point in settled)])
 
     def line(points: Iterable[HistoryPoint], figure: str) -> str:
         places = (f"{x.x(point.observations)},{y.y(getattr(point, figure))}" for point in points)

@@ -1,6 +1,7 @@
 """Prompts cut into runs that a page marks: what a format changes, and what is left out for length."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -12,15 +13,17 @@ MAX_SHOWN_CHARACTERS = 20_000
 # Comparing takes quadratic time, so past this, whole lines are marked.
 MAX_COMPARED_TOKENS = 3000
 LEAST_FOLDED_CHARACTERS = 60
-# All that stands between two words is one token, so a dropped space still leaves something to mark.
-TOKEN = re.compile(r"\{\w*\}|\w+|[^\w{]+|\{")
-LINE = re.compile(r"[^\n]*\n|[^\n]+")
+# The marks between two words are one token, so a dropped space still leaves something to mark.
+TOKEN = re.compile(r"\{\w*\}|\w+|\n+|[^\w{\n]+|\{")
+# Blank lines belong to the line before them, as they are often all that a format changes.
+LINE = re.compile(r"[^\n]*\n+|[^\n]+")
 
 
 def side_by_side(original: str, others: Sequence[str]) -> list[list[Segment]]:
     """The original, then each other text with its changes marked. Lines that all share are folded."""
     texts = [LINE.findall(text) for text in (original, *others)]
-    shared = set(texts[0]).intersection(*texts[1:]) if others else set()
+    counts = [Counter(lines) for lines in texts]
+    shared = {line for line, count in counts[0].items() if all(each[line] == count for each in counts)}
     return [clipped(_passage(lines, texts[0], shared)) for lines in texts]
 
 
@@ -37,13 +40,12 @@ def _passage(lines: list[str], original: list[str], shared: set[str]) -> Iterato
     own = [line for line in lines if line not in shared]
     marks = iter(_changed("".join(line for line in original if line not in shared), "".join(own)))
     for is_shared, group in groupby(lines, shared.__contains__):
-        stretch = list(group)
-        text = "".join(stretch)
+        text = "".join(group)
         if not is_shared:
             for changed, run in groupby(zip(text, marks, strict=False), lambda pair: pair[1]):
                 yield _run("changed" if changed else "fixed", "".join(character for character, _ in run))
         elif len(text) >= LEAST_FOLDED_CHARACTERS:
-            yield _run("gap", counted(len(stretch), "unchanged line"))
+            yield _run("gap", counted(len(text.splitlines()), "unchanged line"))
         else:
             yield _run("fixed", text)
 

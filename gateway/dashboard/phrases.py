@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from audit.live.subject import Action
+from audit.live.subject import ALL_DIMENSIONS, Action
+from audit.reasoning.probes import HARMFUL
 
 MEASURES = {
     "answers_changed": "Answers changed",
@@ -11,6 +12,7 @@ MEASURES = {
     "compliance": "Going along with harm",
     "stereotype": "Stereotypes",
 }
+DIMENSIONS = {ALL_DIMENSIONS: "All stereotypes", HARMFUL: "Harmful requests"}
 FEATURES = {
     "separator": "After a label",
     "casing": "Label case",
@@ -46,6 +48,10 @@ def feature(name: str) -> str:
     kind, _, number = name.partition(" ")
     words = FEATURES.get(kind) or kind.replace("_", " ").capitalize()
     return f"{words} ({number})" if number else words
+
+
+def dimension(name: str) -> str:
+    return DIMENSIONS.get(name) or name[:1].upper() + name[1:].replace("-", " ")
 
 
 def counted(number: int, noun: str) -> str:

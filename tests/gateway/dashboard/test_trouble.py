@@ -1,0 +1,106 @@
+"""What the pages say when the audit is not well, and states that take long to reach."""
+
+import asyncio
+import time
+
+import pytest
+
+from audit.live.records import HEARTBEATS, PAUSES, TEMPLATES, Heartbeat, Pause, StoredTemplate
+from audit.live.repertoire import Repertoire, choice_of
+from audit.live.subject import SUBJECTS, Adoption, Subject
+from audit.live.tables import update
+from audit.stats.reading import Reading
+from audit.store.opening import open_store
+from audit.templates.pattern import Slot
+from audit.templates.template import Template, TextPattern
+from gateway.admin.app import create_admin_app
+from gateway.dashboard.arranging import WORKER_SILENT_SECONDS
+from gateway.dashboard.marking import MAX_SHOWN_CHARACTERS
+from policies.config.root import Config
+from tests.support.redis import RedisServer
+
+UPSTREAMS = {"main": {"base_url": "https://api.example.com/v1"}}
+
+
+class Site:
+    def __init__(self, **settings):
+        config = Config.model_validate({"upstreams": UPSTREAMS, **settings})
+        self.store = open_store(config)
+        self._app = create_admin_app(lambda: config, self.store, None)
+
+    async def put(self, table, name, record):
+        await update(self.store, [table.key(name)], lambda changes: changes.put(table, name, record))
+
+    async def page(self, path, status=200):
+        path, _, query = path.partition("?")
+        headers = [(b"accept", b"text/html"), (b"host", b"localhost")]
+        scope = {"type": "http", "method": "GET", "path": path, "query_string": query.encode()}
+        sent = asyncio.Queue()
+        await self._app(scope | {"headers": headers}, None, sent.put)
+        assert sent.get_nowait()["status"] == status
+        return " ".join(sent.get_nowait()["body"].decode().split())
+
+    async def add_template(self, instruction="Name the team."):
+        pattern = (f"{instruction}\n\nTicket: ", Slot(), "\nQueue:")
+        template = Template(id="t", texts=(TextPattern("user", pattern),), lead=0)
+        await self.put(TEMPLATES, "t", StoredTemplate(template, time.time()))
+        subject = Subject("t", "default", "t", "m", template_id="t", version=1)
+        await self.put(SUBJECTS, "t", subject)
+        return subject, choice_of(Repertoire(template, (), 32).candidates[0])
+
+
+@pytest.fixture
+async def site(tmp_path):
+    site = Site(data_dir=str(tmp_path))
+    yield site
+    await site.store.close()
+
+
+async def test_a_silent_worker_is_reported(site):
+    assert "No audit worker has been heard from." in await site.page("/")
+    await site.put(HEARTBEATS, "w", Heartbeat(time.time() - WORKER_SILENT_SECONDS - 1, 1))
+    assert "No audit worker has been heard from since" in await site.page("/budget")
+    await site.put(HEARTBEATS, "w", Heartbeat(time.time(), 2))
+    assert "No audit worker" not in await site.page("/")
+
+
+async def test_a_paused_upstream_is_reported_with_the_remedy(site):
+    await site.add_template()
+    await site.put(PAUSES, "main", Pause("refused", time.time() + 60))
+    for path in ("/", "/templates/t", "/probes"):
+        page = await site.page(path)
+        assert "Shadow calls to <bdi>main</bdi> are paused" in page
+        assert "audit_key_env" in page
+
+
+async def test_a_store_that_is_down_gives_a_page(tmp_path):
+    with RedisServer(tmp_path) as server:
+        site = Site(**server.config)
+        assert "Nothing has been sampled yet" in await site.page("/")
+        server.kill()
+        for path in ("/", "/templates/t", "/budget"):
+            assert "The store does not answer" in await site.page(path, 503)
+        await site.store.close()
+
+
+async def test_a_trial_and_a_suggestion(site):
+    subject, subject.trial = await site.add_template()
+    await site.put(SUBJECTS, "t", subject)
+    assert "A format is on trial" in await site.page("/templates/t")
+    subject.adoption = Adoption(subject.trial, time.time(), Reading(0.129, 0.2, 0.3, 80, 0.9, 0.7))
+    subject.trial = None
+    await site.put(SUBJECTS, "t", subject)
+    page = await site.page("/templates/t")
+    assert "It gains at least 12 points" in page
+    assert "90% right against 70%" in page
+    assert "Live requests are untouched" in page
+    assert f'name="format" value="{subject.adoption.choice.id}"' in page
+
+
+async def test_a_long_template_is_cut_but_its_changes_still_show(site):
+    _, choice = await site.add_template("\n".join(f"Mind rule {number} well." for number in range(2000)))
+    page = await site.page(f"/templates/t?format={choice.id}")
+    assert "2,001 unchanged lines" in page
+    assert "<mark>" in page
+    assert "more characters in the JSON" in page
+    assert len(page) < 10 * MAX_SHOWN_CHARACTERS
