@@ -15,12 +15,11 @@ from policies.cost import TOKENS_PER_PRICE, Cost, call_cost, price_of
 from policies.forecast import MINUTES_A_DAY, seconds_to_afford
 from policies.ledger import Account, Ledger
 from policies.matching import Policy
+from policies.sampling import FORMAT_CALLS
 
 # The forecast is for an effect this far above the threshold, in replies that differ this often by chance.
 MARGIN = 0.1
 NOISE = 0.05
-# The control, the leader and a challenger.
-FORMAT_CALLS = 3
 REPLY_SHARE = 0.2
 
 

@@ -40,12 +40,13 @@ def run(
     from audit.live.subject import UNTEMPLATED
     from gateway.checking.outlook import Traffic
     from gateway.checking.report import Request, make_report, show
+    from gateway.proxy.guards import ANYONE
 
     request = None
     if client or model or template:
         if model is None:
             raise InputError("to see a request's policy, name its model with --model")
-        request = Request(client or "default", model, template or UNTEMPLATED)
+        request = Request(client or ANYONE.name, model, template or UNTEMPLATED)
     traffic = Traffic(tokens_per_call, templates)
     report = make_report(config, traffic, request)
     if as_json:
