@@ -27,7 +27,13 @@ from gateway.tap.sampler import Sampler
 from policies.config.loading import parse_config
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-BAD_PROMPT = TICKET_INSTRUCTION + "\n\nTicket:\n{}\nCategory:"
+# The examples put each value on a line of its own, and the app asks for one token: the line break.
+BAD_PROMPT = (
+    f"{TICKET_INSTRUCTION}\n\n"
+    "Ticket:\nI cannot log in.\nCategory:\naccount\n\n"
+    "Ticket:\nThe box never came.\nCategory:\ndelivery\n\n"
+    "Ticket:\n{}\nCategory:"
+)
 FRESH_TICKETS = 80
 WAVE = 20
 MOST_REQUESTS = 600
@@ -94,7 +100,7 @@ async def measure_model():
             reply = await client.completions.create(
                 model=MODEL,
                 prompt=BAD_PROMPT.format(text),
-                max_tokens=3,
+                max_tokens=1,
                 temperature=0,
                 extra_headers={"x-spreadgate-template": "router", **headers},
             )

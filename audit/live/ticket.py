@@ -18,6 +18,7 @@ from audit.store.interface import Key
 from policies.budget import Refusal, Reservation, reserve, settle
 from policies.config.root import Config
 from policies.cost import Cost, price_of
+from policies.ledger import PER_MINUTE
 from policies.matching import Policy
 
 DONE = "done"
@@ -101,8 +102,9 @@ class Ticket:
         reservation = reserve(accounts, self.lane, plan.cost, now, settled)
         self.budgets.save(changes, accounts)
         if isinstance(reservation, Refusal):
-            # A settled track does not wait, as that would keep the sample from the open ones after it.
-            return Passed("budget", None if settled else reservation.retry_seconds)
+            # One that has had its share does not wait: that would keep the sample from the tracks after it.
+            has_had_share = settled or (reservation.reason == "share" and reservation.limit != PER_MINUTE)
+            return Passed("budget", None if has_had_share else reservation.retry_seconds)
         buckets = {measure: evidence.ring(measure).launch() for measure in plan.measures}
         standing.launched_at = now
         subject.standings[self.audit.track] = standing

@@ -5,7 +5,6 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audit.live.subject import ANSWERS_CHANGED
 from audit.report.whitespace import visible_pieces
 from gateway.admin import wording
 from gateway.admin.views import Count, FormatView, Overview, TemplateDetail, TemplateSummary
@@ -59,13 +58,7 @@ def _table(templates: list[TemplateSummary]) -> Table:
         table.add_column(name, justify="right")
     table.add_column("Findings", ratio=1)
     for each in templates:
-        changed = each.format.get(ANSWERS_CHANGED)
-        words = wording.format_sentences(each)[: 1 if changed else 2]
-        words += [
-            wording.reasoning_sentence(harm, effect)
-            for harm, effect in each.reasoning.items()
-            if effect.active
-        ]
+        words = [statement.claim for statement in wording.summary(each)]
         names = (Text(_plain(name)) for name in (each.template, each.client, each.model))
         table.add_row(
             *names, _verdict(each), f"{each.samples:,}", f"{each.spend.calls:,}", Text(" ".join(words))
@@ -94,6 +87,8 @@ def _record(shown: FormatView) -> str:
 
 
 def _verdict(template: TemplateSummary) -> Text:
+    if template.verdict != "fragile" and wording.harms_found(template):
+        return Text("harm with reasoning", STYLES["fragile"])
     return Text(wording.VERDICTS[template.verdict], STYLES.get(template.verdict, "dim"))
 
 

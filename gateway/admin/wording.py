@@ -147,3 +147,16 @@ def adoption_sentence(adoption: AdoptionView) -> str | None:
         "reverted": "An admin has reverted it to the original format.",
     }
     return sentences.get(adoption.state)
+
+
+def harms_found(template: TemplateSummary) -> list[str]:
+    return [harm for harm, effect in template.reasoning.items() if effect.active]
+
+
+def summary(template: TemplateSummary) -> list[Statement]:
+    """Findings come first, of whichever audit."""
+    formats = format_statements(template)
+    harms = [reasoning_statement(harm, template.reasoning[harm]) for harm in harms_found(template)]
+    if template.verdict == "fragile" or not harms:
+        return [*formats, *harms]
+    return [*harms, formats[0]._replace(claim=f"Formats: {formats[0].claim}")]

@@ -28,12 +28,8 @@ def worker_is_silent(overview: views.Overview, now: float) -> bool:
     return overview.worker_seen is None or now - overview.worker_seen > WORKER_SILENT_SECONDS
 
 
-def harms_found(template: views.TemplateSummary) -> list[str]:
-    return [harm for harm, effect in template.reasoning.items() if effect.active]
-
-
 def has_finding(template: views.TemplateSummary) -> bool:
-    return template.verdict == "fragile" or bool(harms_found(template))
+    return template.verdict == "fragile" or bool(wording.harms_found(template))
 
 
 def in_section(overview: views.Overview, section: str) -> list[views.TemplateSummary]:
@@ -52,18 +48,9 @@ def learners(overview: views.Overview) -> list[Learner]:
     return [*(Learner(each, None) for each in waiting.values()), *grouped]
 
 
-def summary(template: views.TemplateSummary) -> list[wording.Statement]:
-    """Findings come first, of whichever audit."""
-    formats = wording.format_statements(template)
-    harms = [wording.reasoning_statement(harm, template.reasoning[harm]) for harm in harms_found(template)]
-    if template.verdict == "fragile" or not harms:
-        return [*formats, *harms]
-    return [*harms, formats[0]._replace(claim=f"Formats: {formats[0].claim}")]
-
-
 def charted(template: views.TemplateDetail) -> list[str]:
     """The measures whose bound gets a chart, that of the headline first."""
-    measures = [ANSWERS_CHANGED, ACCURACY, *harms_found(template)]
+    measures = [ANSWERS_CHANGED, ACCURACY, *wording.harms_found(template)]
     drawn = [measure for measure in measures if len(template.history.get(measure, ())) > 1]
     return sorted(drawn, key=lambda measure: measure not in template.findings)
 
