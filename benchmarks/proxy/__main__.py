@@ -144,6 +144,7 @@ async def memory(folder: Path, model: Server, arguments: argparse.Namespace) -> 
         sent = 0
         for total in (arguments.requests // 10, arguments.requests):
             sent += await load.saturate(ours.endpoint, CONNECTIONS, seconds=3600, most=total - sent)
+            await settle(ours)
             proxy, worker = ours.megabytes(PROXY), ours.megabytes("worker_main")
             supervisor = ours.megabytes() - proxy - worker
             print(f"{sent} requests: proxy {proxy:.1f} MB, supervisor {supervisor:.1f}, worker {worker:.1f}.")
