@@ -34,7 +34,7 @@ def _read_prompt(body: Body, where: str) -> Prompt:
     try:
         prompt = DIALECTS[dialect].read_prompt(body)
     except Unreadable as error:
-        cause = _CAUSES.get(error.reason, f"its fields do not have the shape that the {dialect} API takes")
+        cause = _CAUSES.get(error.reason, f"a role or a content is not one that the {dialect} API takes")
         raise InputError(f"{where}: cannot read this request: {cause}") from None
     if is_too_large(prompt):
         limits = f"{MAX_PROMPT_CHARACTERS:,} characters or {MAX_PROMPT_TEXTS:,} texts"
