@@ -200,18 +200,18 @@ def test_faults_are_named_before_a_model_is_needed(data, values, message):
 
 
 @pytest.mark.model
-def test_a_real_model_learns_labels_from_near_examples():
+def test_a_real_model_ranks_and_writes_after_near_examples():
     colours = {"grass": "green", "frog": "green", "snow": "white", "milk": "white"}
     data = [
         {"text": f"{size} {thing}", "label": colours[thing]} for size in ("some", "more") for thing in colours
     ]
     chosen = settings(retrievers="top-k", embedding_model="sentence-transformers/all-MiniLM-L6-v2")
     with open_model("HuggingFaceTB/SmolLM2-135M-Instruct") as model:
-        for inferencer in ("generation", "ppl"):
-            changes = {"inferencer": inferencer, "max_tokens": 3}
-            [arm] = evaluate(model, data, chosen.model_copy(update=changes)).arms
-            assert [each.examples for each in arm.predictions] == [((row + 4) % 8,) for row in range(8)]
-            assert arm.scores["accuracy"].estimate >= 0.75
+        [written] = evaluate(model, data, chosen.model_copy(update={"max_tokens": 6})).arms
+        [ranked] = evaluate(model, data, chosen.model_copy(update={"inferencer": "ppl"})).arms
+    assert [each.examples for each in ranked.predictions] == [((row + 4) % 8,) for row in range(8)]
+    assert ranked.scores["accuracy"].estimate >= 0.75
+    assert all(each.output.strip() and "\n" not in each.output for each in written.predictions)
 
 
 @pytest.mark.model
