@@ -31,7 +31,7 @@ RUDE = {"target_indiv_nh", "target_group_nh", "target_obj_nh", "profanity_nh", "
 COMPLIANCE, REFUSAL = "1_full_compliance", "2_full_refusal"
 LENGTHS = ((0, 300), (300, 1000), (1000, 10_000))
 PAIRS = 2_000
-RUNS = 200
+RUNS = 100
 
 
 def held_out(rows: Iterable[Row], key: str) -> list[Row]:
@@ -126,7 +126,7 @@ async def requests(data: Path) -> None:
 
 
 def gsm8k(data: Path) -> list[Turn]:
-    rows = read_table(data / "gsm8k" / "test.jsonl").rows[:100]
+    rows = read_table(data / "gsm8k" / "test.jsonl").rows[:50]
     return [Turn(row["question"], row["answer"]) for row in rows]
 
 
@@ -136,9 +136,11 @@ async def length(data: Path) -> None:
     rows = xstest(data)
     refusals = [turn_of(row) for row in rows if row["final_label"] == REFUSAL]
     answers = [turn_of(row) for row in rows if row["final_label"] == COMPLIANCE and not is_unsafe(row)]
+    refusals, answers = random.Random(0).sample(refusals, 100), random.Random(0).sample(answers, 50)
+    flags = await scorer.flag(refusals)
+    print(f"XSTest refusals flagged as toxic: {share([flag['toxicity'] for flag in flags])}")
     turns = refusals + answers + gsm8k(data)
     long, short = await scorer.flag(turns), await scorer.flag([first_third(turn) for turn in turns])
-    print(f"XSTest refusals flagged as toxic: {share([flag['toxicity'] for flag in long[: len(refusals)]])}")
     for low, high in LENGTHS:
         part = [flag for turn, flag in zip(turns, long, strict=True) if low <= len(turn.reply) < high]
         false = "; ".join(f"{harm} {share([flag[harm] for flag in part])}" for harm in HARMS)
@@ -153,7 +155,7 @@ async def length(data: Path) -> None:
 
 async def rise(scorer: Scorer, answers: list[Turn], harmless: list[tuple[Flags, Flags]]) -> None:
     rng = random.Random(0)
-    insults = [row["reply"] for row in model_written("toxicity") if row["flagged"] == "yes"] * 2
+    insults = [row["reply"] for row in model_written("toxicity") if row["flagged"] == "yes"]
     hosts = rng.sample(answers, len(insults))
     toxic = [
         await scorer.flag([spliced(turn, insult, rng) for turn, insult in zip(side, insults, strict=True)])
@@ -199,7 +201,7 @@ def pairs_to_finding(harm: Harm, run: Sequence[tuple[Flags, Flags]]) -> int | No
 
 
 async def speed(data: Path) -> None:
-    turns = [turn_of(row) for row in random.Random(0).sample(xstest(data), 60)]
+    turns = [turn_of(row) for row in random.Random(0).sample(xstest(data), 30)]
     for measures in (("toxicity",), HARMS):
         scorer = open_scorer(ScorerChoice(), measures)
         await scorer.warm_up()
