@@ -12,7 +12,7 @@ from audit.live.purse import Purse
 from audit.live.repertoire import choice_of
 from audit.live.subject import Action, Adoption, Standing, Subject
 from audit.live.tables import Changes
-from audit.stats.adoption import judge_trial, should_roll_back, trial_odds
+from audit.stats.adoption import MAX_TRIAL_PAIRS, judge_trial, should_roll_back, trial_odds
 from audit.stats.ring import read_tally
 
 
@@ -50,8 +50,11 @@ class Trial(_AgainstLive):
 
     def conclude(self, subject: Subject, evidence: Evidence, changes: Changes, now: float) -> None:
         settings, choice = self.variants.settings, choice_of(self._chosen)
-        tally = evidence.ring(self.track).total()
-        verdict = judge_trial(tally, subject.trials, settings.adopt_margin)
+        ring = evidence.ring(self.track)
+        tally = ring.total()
+        # Past its limit the ring forgets, and a test on a sliding window would pass in the end.
+        is_over = ring.launched > MAX_TRIAL_PAIRS
+        verdict = "give_up" if is_over else judge_trial(tally, subject.trials, settings.adopt_margin)
         if verdict == "adopt":
             adoption = Adoption(choice, now, read_tally(tally, trial_odds(subject.trials)))
             action: Action = "adopted" if applied_format(adoption, settings) else "suggested"

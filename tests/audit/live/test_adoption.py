@@ -1,0 +1,35 @@
+"""The ends of a trial and of an adoption, which traffic would take long to reach."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from audit.live.audits.adoption import Trial
+from audit.live.evidence import Evidence
+from audit.live.repertoire import Repertoire, choice_of
+from audit.live.subject import Standing, Subject
+from audit.live.tables import Changes
+from audit.stats.adoption import MAX_TRIAL_PAIRS
+from audit.templates.declared import declare
+from policies.config.auditing import Audit
+
+APPLY = {"adopt": "apply", "feedback": {"labels": "random"}}
+
+
+@pytest.fixture(scope="module")
+def candidate():
+    return Repertoire(declare("Ticket: {text}\nQueue:"), (), 1).candidates[0]
+
+
+def test_a_trial_ends_at_its_limit_though_a_launch_was_taken_back(candidate):
+    variants = SimpleNamespace(exchange=SimpleNamespace(route=None), settings=Audit(**APPLY))
+    subject = Subject("s", "c", "t", "m", trial=choice_of(candidate), trials=1)
+    subject.standings["trial"], evidence = Standing("token", "basis"), Evidence("token")
+    ring = evidence.ring("trial")
+    ring.cancel(ring.launch())
+    # The gain is the margin itself, so no bound decides.
+    gain_and_loss = [(True, False)] * 13 + [(False, True)] * 12 + [(True, True)] * 25
+    for sides in gain_and_loss * (MAX_TRIAL_PAIRS // len(gain_and_loss)):
+        ring.finish(ring.launch(), *sides)
+    Trial(variants, "billing", candidate).conclude(subject, evidence, Changes({}), now=0)
+    assert subject.trial is None and subject.adoption is None and candidate.id in subject.barred
