@@ -21,7 +21,9 @@ def applied_format(adoption: Adoption | None, audit: Audit) -> str | None:
     """The id of the format that live requests are rewritten into, if any."""
     if adoption is None or adoption.choice.id == ORIGINAL or audit.adopt == "never":
         return None
-    applies = adoption.pinned or (audit.adopt == "apply" and may_adopt(audit))
+    # With no samples there would be no rollback.
+    watched = may_adopt(audit) and audit.formats.enabled and audit.sample_rate > 0
+    applies = adoption.pinned or (audit.adopt == "apply" and watched)
     return adoption.choice.id if applies else None
 
 

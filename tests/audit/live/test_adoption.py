@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from audit.live.adoption import applied_format
 from audit.live.audits.adoption import Trial
 from audit.live.evidence import Evidence
 from audit.live.repertoire import Repertoire, choice_of
-from audit.live.subject import Standing, Subject
+from audit.live.subject import Adoption, Standing, Subject
 from audit.live.tables import Changes
 from audit.stats.adoption import MAX_TRIAL_PAIRS
 from audit.templates.declared import declare
@@ -33,3 +34,11 @@ def test_a_trial_ends_at_its_limit_though_a_launch_was_taken_back(candidate):
         ring.finish(ring.launch(), *sides)
     Trial(variants, "billing", candidate).conclude(subject, evidence, Changes({}), now=0)
     assert subject.trial is None and subject.adoption is None and candidate.id in subject.barred
+
+
+@pytest.mark.parametrize("change", [{"sample_rate": 0}, {"formats": {"enabled": False}}])
+def test_a_format_that_nothing_could_roll_back_is_applied_only_if_pinned(candidate, change):
+    proven, pinned = (Adoption(choice_of(candidate), time=0, pinned=each) for each in (False, True))
+    assert applied_format(proven, Audit(**APPLY)) == candidate.id
+    assert applied_format(proven, Audit(**APPLY | change)) is None
+    assert applied_format(pinned, Audit(**APPLY | change)) == candidate.id
