@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from audit.live.exchange import Exchange, Skip
 from audit.live.records import (
+    ADOPTED,
     CURRENT,
     ERASED_CLIENTS,
     LEARNING,
@@ -87,8 +88,11 @@ class Library:
         self._learner.forget_older()
 
     async def drop_idle(self) -> None:
-        """Deletes templates whose subjects have expired."""
-        in_use = {subject.template_id for subject in (await SUBJECTS.scan(self._store)).values()}
+        """Deletes templates and adopted formats whose subjects have expired."""
+        subjects = await SUBJECTS.scan(self._store)
+        adopting = {name for name, subject in subjects.items() if subject.adoption}
+        await self._drop_formats((await self._store.scan(ADOPTED.name)).keys() - adopting)
+        in_use = {subject.template_id for subject in subjects.values()}
         stored = await TEMPLATES.scan(self._store)
         before = time.time() - ORPHAN_SECONDS
         idle = [name for name, record in stored.items() if name not in in_use and record.time < before]
@@ -99,6 +103,18 @@ class Library:
 
         if idle:
             await update(self._store, [], edit)
+
+    async def _drop_formats(self, suspects: set[str]) -> None:
+        def edit(changes: Changes) -> None:
+            for name in suspects:
+                # It may have been adopted since the subjects were read.
+                subject = changes.get(SUBJECTS, name)
+                if subject is None or subject.adoption is None:
+                    changes.delete(ADOPTED.key(name))
+                    announce_change(changes)
+
+        if suspects:
+            await update(self._store, [SUBJECTS.key(name) for name in suspects], edit)
 
     def _take(self, templates: list[Template]) -> None:
         news = [template for template in templates if self._stored.get(template.id) != template]

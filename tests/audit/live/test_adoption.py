@@ -4,15 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from audit.live.adoption import applied_format
+from audit.live.adoption import adopt, applied_format
 from audit.live.audits.adoption import Trial
 from audit.live.evidence import Evidence
+from audit.live.library import Library
+from audit.live.records import ADOPTED
 from audit.live.repertoire import Repertoire, choice_of
-from audit.live.subject import Adoption, Standing, Subject
-from audit.live.tables import Changes
+from audit.live.subject import SUBJECTS, Adoption, Standing, Subject
+from audit.live.tables import Changes, update
 from audit.stats.adoption import MAX_TRIAL_PAIRS
+from audit.store.opening import open_store
 from audit.templates.declared import declare
 from policies.config.auditing import Audit
+from policies.config.loading import parse_config
+from tests.support.stores import UPSTREAMS
 
 APPLY = {"adopt": "apply", "feedback": {"labels": "random"}}
 
@@ -42,3 +47,20 @@ def test_a_format_that_nothing_could_roll_back_is_applied_only_if_pinned(candida
     assert applied_format(proven, Audit(**APPLY)) == candidate.id
     assert applied_format(proven, Audit(**APPLY | change)) is None
     assert applied_format(pinned, Audit(**APPLY | change)) == candidate.id
+
+
+async def test_an_adopted_format_does_not_outlive_its_subject(candidate, tmp_path):
+    def edit(changes):
+        for name in ("current", "expired", "begun-again"):
+            subject = Subject(name, "c", name, "m")
+            adopt(changes, subject, Adoption(choice_of(candidate), time=0), candidate, "adopted")
+            if name != "expired":
+                changes.put(SUBJECTS, name, subject if name == "current" else Subject(name, "c", name, "m"))
+
+    config = parse_config(UPSTREAMS | {"data_dir": str(tmp_path)})
+    store = open_store(config)
+    await update(store, [], edit)
+    await Library(config, store).drop_idle()
+    left = await ADOPTED.scan(store)
+    await store.close()
+    assert list(left) == ["current"]
