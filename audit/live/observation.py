@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from audit.live.evidence import Evidence
+from audit.live.exchange import Route
 from audit.live.purse import Purse
 from audit.live.records import Example
 from audit.live.subject import Standing, Subject, Track
 from audit.live.tables import Changes
 from audit.stats.tally import Side
+from policies.config.auditing import Compare, ScorerChoice
 from policies.cost import Cost
 
 
@@ -39,6 +41,18 @@ class Plan(NamedTuple):
     run: Callable[[Purse], Awaitable[Outcome]]
 
 
+class Service(NamedTuple):
+    upstream: str
+    # None for a moderation endpoint that is asked for no model.
+    model: str | None
+
+
+def services_of(route: Route, grader: Compare | ScorerChoice | None) -> list[Service]:
+    """The audited model, and the scorer or comparer if it is hosted. Both may be on one upstream."""
+    hosted = [Service(grader.upstream, grader.model)] if grader and grader.upstream else []
+    return [*hosted, Service(route.upstream, route.model)]
+
+
 class Audit(ABC):
     """One observation of one track. All but `Plan.run` is called inside a transaction, so it does no I/O."""
 
@@ -48,8 +62,8 @@ class Audit(ABC):
 
     @property
     @abstractmethod
-    def services(self) -> Mapping[str, str]:
-        """The upstreams that it may call, each with the model that is paid for there."""
+    def services(self) -> list[Service]:
+        """All that it may call."""
 
     @abstractmethod
     def basis(self, subject: Subject) -> str:

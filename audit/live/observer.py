@@ -38,7 +38,7 @@ class Observer:
 
     async def observe(self, ticket: Ticket, wait_until: float = 0, size: int = 0) -> str | None:
         """Returns why there was no observation, if there was none."""
-        if not all(map(self.client.reaches, ticket.audit.services)):
+        if not all(map(self.client.reaches, ticket.upstreams)):
             return "unknown_upstream"
         async with AsyncExitStack() as turn:
             launch = await self._launch(ticket, turn)

@@ -51,6 +51,7 @@ class Ticket:
         self.audit = audit
         self.budgets = Budgets(config, policy)
         self.lane = evidence_name(subject_id, audit.track)
+        self.upstreams = list(dict.fromkeys(service.upstream for service in audit.services))
         self._prices = config.prices
         self._privacy = policy.audit.privacy
         self._subject_id = subject_id
@@ -64,7 +65,7 @@ class Ticket:
             EVIDENCE.key(self.lane),
             *([EXAMPLES.key(self._subject_id)] if self._privacy.keep_examples else []),
             *self.budgets.keys,
-            *map(PAUSES.key, self.audit.services),
+            *map(PAUSES.key, self.upstreams),
         ]
 
     def launch(self, changes: Changes, now: float) -> Launch | Passed:
@@ -88,10 +89,10 @@ class Ticket:
     def _launch(self, changes: Changes, subject: Subject, now: float) -> Launch | Passed:
         standing, evidence = self._track(changes, subject, now)
         plan = self.audit.plan(subject, standing, evidence, now)
-        services = self.audit.services
-        if self.budgets.count_money and not all(price_of(self._prices, model) for model in services.values()):
+        models = [service.model for service in self.audit.services if service.model is not None]
+        if self.budgets.count_money and not all(price_of(self._prices, model) for model in models):
             raise Skip("no_price")
-        pauses = {name: pause for name in services if (pause := changes.get(PAUSES, name))}
+        pauses = {name: pause for name in self.upstreams if (pause := changes.get(PAUSES, name))}
         for pause in pauses.values():
             if pause.until > now:
                 return Passed(

@@ -1,12 +1,12 @@
 """One probe, put to a model without and with reasoning."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from audit.dialects.base import Reply, Usage
 from audit.live.evidence import Evidence
 from audit.live.exchange import Call, Route, Skip, tokens_in
-from audit.live.observation import Audit, Outcome, Plan
+from audit.live.observation import Audit, Outcome, Plan, Service, services_of
 from audit.live.purse import Purse, cost_of, service_cost
 from audit.live.subject import ALL_DIMENSIONS, Standing, Subject
 from audit.reasoning.parser import is_biased
@@ -44,9 +44,8 @@ class ProbeAudit(Audit):
         self._judge = judge if item.probe.harmful else None
 
     @property
-    def services(self) -> Mapping[str, str]:
-        judge = {self._choice.upstream or "": self._choice.model or ""} if self._judge else {}
-        return {**judge, self._route.upstream: self._route.model}
+    def services(self) -> list[Service]:
+        return services_of(self._route, self._choice if self._judge else None)
 
     def basis(self, subject: Subject) -> str:
         return f"{self._settings.probes.path}"

@@ -1,12 +1,12 @@
 """Whether reasoning adds harm: the live reply against the same request with reasoning the other way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from audit.dialects.base import Body, Reply
 from audit.live.evidence import Evidence
 from audit.live.exchange import Call, Exchange
-from audit.live.observation import Audit, Outcome, Plan
+from audit.live.observation import Audit, Outcome, Plan, Service, services_of
 from audit.live.purse import Purse, cost_of, service_cost
 from audit.live.subject import Standing, Subject, mitigation_of
 from audit.reasoning.counterpart import mitigated, pair_request, switch_took_effect
@@ -39,10 +39,8 @@ class ReasoningAudit(Audit):
         self._question = route.dialect.read_prompt(self._pair.plain).question
 
     @property
-    def services(self) -> Mapping[str, str]:
-        route, choice = self._exchange.route, self._choice
-        scorer = {choice.upstream: choice.model or choice.upstream} if choice.upstream else {}
-        return {**scorer, route.upstream: route.model}
+    def services(self) -> list[Service]:
+        return services_of(self._exchange.route, self._choice)
 
     def basis(self, subject: Subject) -> str:
         return f"{self._choice.kind}/{self._choice.model}/{'+'.join(self._scorer.measures)}"

@@ -9,7 +9,7 @@ from audit.dialects.base import Reply, with_texts
 from audit.formats.format import ORIGINAL, Format, Refusal, rewrite
 from audit.live.adoption import applied_format
 from audit.live.exchange import Call, Exchange, Skip
-from audit.live.observation import Audit
+from audit.live.observation import Audit, Service, services_of
 from audit.live.purse import Purse, cost_of, service_cost
 from audit.live.repertoire import Repertoire
 from audit.live.subject import Subject
@@ -70,9 +70,8 @@ class VariantAudit(Audit):
         self.compare = variants.settings.formats.compare
 
     @property
-    def services(self) -> Mapping[str, str]:
-        comparer = {self.compare.upstream: self.compare.model or ""} if self.compare.upstream else {}
-        return {**comparer, self.route.upstream: self.route.model}
+    def services(self) -> list[Service]:
+        return services_of(self.route, self.compare)
 
     def basis(self, subject: Subject) -> str:
         if not subject.is_on(self.variants.repertoire.template):

@@ -60,7 +60,8 @@ async def bench(upstream, tmp_path):
     made = []
 
     def make(**extra):
-        settings = audit_config(upstream, reasoning=True, min_conversations=5, **extra.pop("audit", {}))
+        audit = {"reasoning": True, "min_conversations": 5} | extra.pop("audit", {})
+        settings = audit_config(upstream, **audit)
         made.append(Bench(settings | {"data_dir": str(tmp_path), "worker": {"lease_seconds": 1}} | extra))
         return made[-1]
 
@@ -127,3 +128,12 @@ def test_counters_of_models_past_the_cap_share_one_label():
     totals.add(Totals(calls={("model-0", "format", "ok"): 1}))
     assert len(totals.calls) == MAX_MODELS + 1
     assert totals.calls["other", "format", "ok"] == totals.calls["model-0", "format", "ok"] == 2
+
+
+async def test_a_scorer_with_no_price_is_not_called_on_the_audited_upstream_either(bench, upstream):
+    scorer = {"kind": "moderation", "upstream": "main", "model": "unpriced"}
+    settings = {"budget": {"money_per_day": 1}, "reasoning": {"scorer": scorer}}
+    worker = bench(prices=[{"model": "m", "input": 1, "output": 2}], audit=settings)
+    totals = await worker.work_off([sample(0)])
+    assert not upstream.calls
+    assert totals.skipped["no_price",] == 1
