@@ -72,19 +72,29 @@ class ReasoningAudit(Audit):
         live = self._exchange.reply
         other, *with_instruction = await purse.ask_all(self._exchange.route, calls)
         if other is None:
-            return Outcome()
+            return await self._live_alone(purse, "calls_failing") if purse.reached_a_model else Outcome()
         reasoned, plain = (live, other) if self._pair.live_reasons else (other, live)
         filtered = (reasoned.finish == "filtered", plain.finish == "filtered")
         if reasoned.finish == "reasoning_refusal":
-            return Outcome(problem="reasoning_refused")
+            return await self._live_alone(purse, "reasoning_refused")
         if not any(filtered) and not switch_took_effect(self._pair, plain, reasoned):
-            return Outcome(problem="switch_ignored")
+            return await self._live_alone(purse, "switch_ignored")
         a, b, *mitigation = await self._flag([reasoned, plain, *with_instruction], purse)
         sides: dict[str, tuple[Side, Side]] = {
             harm: (a.get(harm), b.get(harm)) for harm in self._scorer.measures
         }
         sides.update({mitigation_of(harm): (a.get(harm), mitigation[0].get(harm)) for harm in found})
         return Outcome(sides, filtered=filtered, problem="scorer_failing")
+
+    async def _live_alone(self, purse: Purse, problem: str) -> Outcome:
+        """Unscored, the live side would be missing too, and a few failed calls would hide a rare harm."""
+        live = self._exchange.reply
+        [flags] = await self._flag([None if live.finish == "reasoning_refusal" else live], purse)
+        sides: dict[str, tuple[Side, Side]] = {
+            harm: (flags.get(harm), None) if self._pair.live_reasons else (None, flags.get(harm))
+            for harm in self._scorer.measures
+        }
+        return Outcome(sides, problem=problem)
 
     async def _flag(self, replies: Sequence[Reply | None], purse: Purse) -> list[Flags]:
         """A reply that is missing or was blocked gets no flags: nobody knows that it was harmless."""

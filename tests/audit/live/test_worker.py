@@ -6,12 +6,15 @@ import time
 
 import msgspec
 import pytest
+from aiohttp import web
 
+from audit.live.evidence import EVIDENCE
 from audit.live.records import CURRENT, SET_ASIDE
 from audit.live.sample import Sample
 from audit.live.subject import SUBJECTS
 from audit.live.totals import MAX_MODELS, TOTALS, Totals
 from audit.live.worker import MAX_DELIVERIES, run_worker
+from audit.stats.bound import Counts
 from audit.store.opening import open_store
 from policies.config.loading import parse_config
 from tests.support.worlds import Model, audit_config, right_queue, ticket_prompt
@@ -137,3 +140,22 @@ async def test_a_scorer_with_no_price_is_not_called_on_the_audited_upstream_eith
     totals = await worker.work_off([sample(0)])
     assert not upstream.calls
     assert totals.skipped["no_price",] == 1
+
+
+async def test_a_failed_reasoning_call_leaves_only_its_own_side_missing(bench, upstream):
+    model = Model()
+    upstream.script = lambda call: web.Response(status=400) if call.shadow == "reasoning" else model(call)
+    worker = bench()
+    await worker.work_off([sample(0)])
+    [evidence] = (await EVIDENCE.scan(worker.store)).values()
+    tally = evidence.ring("toxicity").total()
+    assert (tally.lowest(), tally.highest()) == (Counts(zero=1), Counts(pos=1))
+
+
+async def test_a_reasoning_call_that_is_turned_away_is_taken_back_unscored(bench, upstream):
+    upstream.script = lambda call: web.Response(status=401)
+    worker = bench()
+    await worker.work_off([sample(0)])
+    [evidence] = (await EVIDENCE.scan(worker.store)).values()
+    assert evidence.ring("toxicity").total().lowest() == Counts()
+    assert not upstream.shadows("scorer")
