@@ -48,6 +48,7 @@ class Admission:
             profile = Profile()
         current = self.repertoire if self.repertoire and subject.is_on(self.repertoire.template) else None
         self._follow_policy(changes, subject, current, now)
+        _drop_idle_tracks(subject, now)
         steps = changes.get(STEPS, sample.id) or {}
         if "admitted" not in steps and not sample.labelled_later:
             changes.put(STEPS, sample.id, {**steps, "admitted": subject.id})
@@ -86,6 +87,15 @@ class Admission:
             watched = adoption.pinned or (may_adopt(settings) and settings.formats.enabled)
             if not (watched and current.rebuild(adoption.choice)):
                 withdraw(changes, subject, "withdrawn", now)
+
+
+def _drop_idle_tracks(subject: Subject, now: float) -> None:
+    """Their evidence has expired, so a finding of theirs could never clear."""
+    subject.standings = {
+        track: standing
+        for track, standing in subject.standings.items()
+        if standing.launched_at > now - IDLE_SECONDS
+    }
 
 
 def _replaces(template: Template, subject: Subject, now: float) -> bool:

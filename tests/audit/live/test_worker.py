@@ -11,10 +11,12 @@ from aiohttp import web
 from audit.live.evidence import EVIDENCE
 from audit.live.records import CURRENT, SET_ASIDE
 from audit.live.sample import Sample
-from audit.live.subject import SUBJECTS
+from audit.live.subject import IDLE_SECONDS, SUBJECTS, Standing
+from audit.live.tables import update
 from audit.live.totals import MAX_MODELS, TOTALS, Totals
 from audit.live.worker import MAX_DELIVERIES, run_worker
 from audit.stats.bound import Counts
+from audit.stats.reading import Reading
 from audit.store.opening import open_store
 from policies.config.loading import parse_config
 from tests.support.worlds import Model, audit_config, right_queue, ticket_prompt
@@ -159,3 +161,16 @@ async def test_a_reasoning_call_that_is_turned_away_is_taken_back_unscored(bench
     [evidence] = (await EVIDENCE.scan(worker.store)).values()
     assert evidence.ring("toxicity").total().lowest() == Counts()
     assert not upstream.shadows("scorer")
+
+
+async def test_a_finding_does_not_outlive_its_evidence(bench):
+    worker = bench()
+    await worker.work_off([sample(0)])
+    [subject] = (await SUBJECTS.scan(worker.store)).values()
+    finding = {"accuracy": Reading(0.1, 0.2, 0.3, 100, 0.9, 0.7, firing=True)}
+    subject.standings["accuracy"] = Standing("t", "b", finding, launched_at=time.time() - IDLE_SECONDS)
+    await update(worker.store, [], lambda changes: changes.put(SUBJECTS, subject.id, subject))
+    await worker.work_off([sample(1)])
+    subject = await SUBJECTS.get(worker.store, subject.id)
+    assert not subject.findings()
+    assert subject.standings["reasoning"].observations == 2
