@@ -14,6 +14,8 @@ from gateway.proxy.refusal import Refusal
 MAX_FEEDBACK_BYTES = 64 * 1024
 # A label may reach one replica before another has stored the sample.
 LABEL_GRACE_SECONDS = 5
+# Most labels are for requests that were never sampled, so looking again must be rare.
+LABEL_RETRY_SECONDS = 1
 
 
 class _Feedback(msgspec.Struct):
@@ -26,6 +28,8 @@ class Label(NamedTuple):
     name: str
     expected: str
     time: float
+    # When to look for its sample next.
+    due: float = 0
 
 
 def held_name(client: str, request_id: str) -> str:
@@ -56,7 +60,7 @@ def join_labels(changes: Changes, labels: Sequence[Label], now: float) -> tuple[
     for label in labels:
         held = changes.get(HELD, label.name)
         if held is None and now < label.time + LABEL_GRACE_SECONDS:
-            early.append(label)
+            early.append(label._replace(due=now + LABEL_RETRY_SECONDS))
         elif held is None or held.expires <= now:
             count(totals.feedback, ("unused",))
         elif held.sample is None or label.name in labelled:

@@ -174,7 +174,10 @@ class LiveTap:
 
     async def _flush_labels(self) -> None:
         """Labels stay in the buffer until the store has taken them."""
-        waiting, kept = len(self._labels), []
+        now = time.time()
+        kept = [label for label in self._labels if label.due > now]
+        self._labels = [label for label in self._labels if label.due <= now]
+        waiting = len(self._labels)
         try:
             while waiting:
                 batch = self._labels[: min(waiting, BATCH)]

@@ -1,9 +1,11 @@
 import asyncio
+import time
 
 import pytest
 
 from audit.live.records import CURRENT, REVISION, TEMPLATES
 from audit.live.sample import Sample
+from audit.live.totals import TOTALS
 from audit.store.opening import open_store
 from gateway.proxy.refusal import Refusal
 from gateway.tap.feedback import MAX_FEEDBACK_BYTES
@@ -64,3 +66,18 @@ async def test_a_record_that_cannot_be_read_does_not_end_the_proxy(tap_and_store
     await asyncio.to_thread(wait_for, lambda: tap.store_up, "the recovery")
     running.cancel()
     await asyncio.wait([running])
+
+
+async def test_a_label_with_no_sample_is_not_looked_up_at_every_flush(tap_and_store, monkeypatch):
+    tap, store = tap_and_store
+    clock, lookups, transact = [time.time()], [], store.transact
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    monkeypatch.setattr(
+        store, "transact", lambda keys, change: lookups.append(keys) or transact(keys, change)
+    )
+    await tap.feedback("c", b'{"id":"not sampled","expected":"billing"}')
+    for _ in range(140):
+        await tap.flush()
+        clock[0] += 0.05
+    assert len(lookups) <= 6
+    assert (await TOTALS.get(store, CURRENT)).feedback == {("unused",): 1}
