@@ -189,10 +189,17 @@ class LiveTap:
                 waiting -= len(batch)
                 kept += early
                 if labelled:
-                    await self._queue(labelled)
+                    await self._queue_labelled(labelled)
         finally:
             self._labels += kept
             self._label_bytes = sum(map(_label_size, self._labels))
+
+    async def _queue_labelled(self, samples: list[Sample]) -> None:
+        try:
+            await self._queue(samples)
+        except StoreUnavailable:
+            self.dropped["store_down"] += len(samples)
+            raise
 
 
 def _size(sample: Sample) -> int:

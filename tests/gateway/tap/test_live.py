@@ -1,11 +1,13 @@
 import asyncio
 import time
 
+import msgspec
 import pytest
 
 from audit.live.records import CURRENT, REVISION, TEMPLATES
 from audit.live.sample import Sample
 from audit.live.totals import TOTALS
+from audit.store.interface import StoreUnavailable
 from audit.store.opening import open_store
 from gateway.proxy.refusal import Refusal
 from gateway.tap.feedback import MAX_FEEDBACK_BYTES
@@ -81,3 +83,18 @@ async def test_a_label_with_no_sample_is_not_looked_up_at_every_flush(tap_and_st
         clock[0] += 0.05
     assert len(lookups) <= 6
     assert (await TOTALS.get(store, CURRENT)).feedback == {("unused",): 1}
+
+
+async def test_a_labelled_sample_that_the_store_does_not_take_is_counted(tap_and_store, monkeypatch):
+    async def fail(*arguments):
+        raise StoreUnavailable("the disk is full")
+
+    tap, store = tap_and_store
+    tap.reconfigure(parse_config(UPSTREAMS | {"audit": {"feedback": {"window_hours": 1}}}))
+    tap.submit(msgspec.structs.replace(sample(1), time=time.time()))
+    await tap.flush()
+    await tap.feedback("c", b'{"id":"a","expected":"billing"}')
+    monkeypatch.setattr(store, "push", fail)
+    with pytest.raises(StoreUnavailable):
+        await tap.flush()
+    assert tap.dropped == {"store_down": 1}
