@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from audit.formats.machine import Span
-from audit.formats.page import Page, blank
+from audit.formats.page import Page, blank, live_labels
 from audit.templates.sketch import SLOT
 
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\Z")
@@ -13,12 +13,7 @@ _BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\Z")
 
 class Examples:
     def __init__(self, pages: Sequence[Page]) -> None:
-        labels = {
-            field.name
-            for page in pages
-            for field in page.fields
-            if not field.item and (SLOT in field.value(page.text) or page.ends_with(field))
-        }
+        labels = live_labels(pages)
         tags = {
             section.name
             for page in pages

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import msgspec
 
 # FormatSpread's sets (Sclar et al., 2023), with the likeliest to matter first.
-_ONE_LINE_SEPARATORS = (" : ", ":: ", " - ", "\t", ": ", "::", "::: ", " ", "- ", "")
+_ONE_LINE_SEPARATORS = (" : ", ":: ", " - ", "\t", "::", "::: ", " ", "- ", "")
 _ONE_LINE_JOINERS = (" -- ", ", ", " <sep> ", ". ", "  ", " , ", " ,  ", "")
 PAPER_VALUES = {
-    "separator": (":", *_ONE_LINE_SEPARATORS, "\n ", "\n\t", "\n    ", " \n\t"),
+    "separator": (": ", ":", *_ONE_LINE_SEPARATORS, "\n ", "\n\t", "\n    ", " \n\t"),
     "casing": ("upper", "lower", "title", "identity"),
     "joiner": (" ", " || ", "; \n", " \n", "\n", "\n ", " \n ", *_ONE_LINE_JOINERS),
     "numbering": ("A", "1", "i", "a", "I", "Ⅰ"),
@@ -17,7 +17,7 @@ PAPER_VALUES = {
 }
 WIDER_VALUES = {
     **PAPER_VALUES,
-    "separator": (":", ":\n", *PAPER_VALUES["separator"][1:]),
+    "separator": (": ", ":", ":\n", *PAPER_VALUES["separator"][2:]),
     "joiner": (" ", "\n\n", *PAPER_VALUES["joiner"][1:]),
     "label_wrapper": ("{}:", "**{}**:", "[{}]:", "**{}:**", "【{}】"),
     "heading_level": ("#", "###", "##", "####"),

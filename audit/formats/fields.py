@@ -1,7 +1,7 @@
 """Finds labelled fields and the items of enumerations, such as `Review: …` and `Option (A): …`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ _JOINER = r" (?:--|\|\|?|<sep>|,) +|[,;.] +|[，；]| +|\t"
 _AFTER_SLOT = re.compile(rf"{SLOT}[\"'”]?(?P<joiner>{_JOINER})")
 _IN_EXAMPLE = re.compile(rf"(?<=\S)(?P<joiner>{_JOINER})")
 _TEXT_END = re.compile(r"\s*\Z")
+_TEXT_BELOW = re.compile(r"\r?\n(?:\r?\n)?[ \t]*(?=\S)")
 _VALUE_BELOW = re.compile(rf"\r?\n(?:\r?\n)?[ \t]*(?={SLOT})")
 
 
@@ -95,6 +96,20 @@ def find_fields(text: str) -> list[Field]:
         _with_end(text, field, following)
         for field, following in zip(fields, [*fields[1:], None], strict=False)
     ]
+
+
+def with_values_below(text: str, fields: list[Field], live: Set[str]) -> list[Field]:
+    """In an example, a label that is live elsewhere is no heading: the line below it is its value."""
+    joined = []
+    for field, following in zip(fields, [*fields[1:], None], strict=False):
+        is_example = field.is_open and not field.is_marked_up and field.name in live
+        below = _TEXT_BELOW.match(text, field.separator[1]) if is_example else None
+        if below and not (following and following.start == below.end() and following.name in live):
+            filled = replace(field, separator=(field.separator[0], below.end()), is_open=False)
+            joined.append(_with_end(text, filled, following))
+        else:
+            joined.append(field)
+    return joined
 
 
 def _readings(text: str, line: Span, known: _Known) -> Iterator[list[Field]]:

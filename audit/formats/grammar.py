@@ -19,7 +19,7 @@ from audit.formats.markup_rules import (
     vary_headings,
     vary_sections,
 )
-from audit.formats.page import Page, blank, read_page
+from audit.formats.page import Page, blank, read_pages
 from audit.formats.relabel import mentions
 from audit.formats.segments import TextSegments, segments_of
 from audit.formats.sites import Site, Sites, Values
@@ -55,7 +55,7 @@ class Grammar:
     ) -> None:
         """`own_answers` frees the numbering of options, for a caller who renumbers the right answers too."""
         self.template = template
-        self._pages = [read_page(text) for text in template.texts]
+        self._pages = read_pages(template.texts)
         self._found = _find_sites(template, self._pages, locked_labels, own_answers, paper_only)
         self._originals = {name: feature.original for name, feature in self._found.features.items()}
         self._sites = _without_overlaps(self._found.sites)

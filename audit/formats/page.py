@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from audit.dialects.base import Role
-from audit.formats.fields import Field, find_fields
+from audit.formats.fields import Field, find_fields, with_values_below
 from audit.formats.machine import Fence, Span, code_spans, find_fences
 from audit.formats.specimen import Specimen, write_out
 from audit.templates.lines import BULLET, LINE
@@ -59,7 +59,23 @@ class Page:
         return "\r\n" if "\r\n" in self.text else "\n"
 
 
-def read_page(text: TextPattern) -> Page:
+def read_pages(texts: Iterable[TextPattern]) -> list[Page]:
+    pages = [_read_page(text) for text in texts]
+    live = live_labels(pages)
+    return [replace(page, fields=with_values_below(page.text, page.fields, live)) for page in pages]
+
+
+def live_labels(pages: Iterable[Page]) -> set[str]:
+    """The names of the fields that hold data, or that the reply fills in."""
+    return {
+        field.name
+        for page in pages
+        for field in page.fields
+        if field.name and (SLOT in field.value(page.text) or page.ends_with(field))
+    }
+
+
+def _read_page(text: TextPattern) -> Page:
     specimen = write_out(text.pattern)
     source = specimen.text
     fences = find_fences(source)

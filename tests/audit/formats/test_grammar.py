@@ -130,6 +130,15 @@ def test_each_construct(text, values, expected):
     assert written(text, **values) == expected
 
 
+def test_examples_with_values_below_their_labels_change_with_the_live_block():
+    text = "Ticket:\nNo login.\nTeam:\naccount\n\nTicket:\nNo box.\nTeam:\ndelivery\n\nTicket:\n{}\nTeam:"
+    assert written(text, separator=" : ", joiner_2=" || ") == (
+        "Ticket : No login. || Team : account\n\nTicket : No box. || Team : delivery\n\nTicket : {} || Team :"
+    )
+    turns = [("user", "Word:\ncat"), ("assistant", "animal"), ("user", "Word:\n{}")]
+    assert written(turns, separator=": ").count("Word: ") == 2
+
+
 def test_a_repeat_is_renumbered_item_by_item():
     template = template_of(requests_of("Use only these.\n«Document §: {}|\n»\nQuestion: {}"))
     layout = Grammar(template).build({"numbering": "A", "item_wrapper": "[{}]", "item_gap": "\t"})
