@@ -45,6 +45,12 @@ class Replayed(BaseModel):
         yield from (
             f"{count:,} requests were not sent. {explain(why)}" for why, count in self.withheld.items()
         )
+        sampled = sum(template.samples for template in self.overview.templates)
+        if (unseen := self.sent - sum(self.failed.values()) - sampled) > 0:
+            yield (
+                f"{unseen:,} requests were answered but not audited: "
+                "the budget or a policy left them out, or they could not be read."
+            )
         if unpaid := self.overview.skipped.get("budget"):
             yield f"{unpaid:,} samples were passed over for lack of budget; raise audit.budget in a config."
 

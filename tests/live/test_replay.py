@@ -45,6 +45,17 @@ def test_a_log_gives_findings_and_requests_that_could_act_are_never_sent(upstrea
     assert not (tmp_path / ".spreadgate").exists()
 
 
+def test_requests_that_the_budget_kept_from_the_audit_are_told(upstream, tmp_path):
+    upstream.script = PickyModel()
+    config = tmp_path / "config.yaml"
+    config.write_text(
+        yaml.safe_dump(audit_config(upstream, budget={"calls_per_day": 0}, min_conversations=2))
+    )
+    done = run_cli("replay", write_log(tmp_path, map(chat, range(60))), "-c", config, "--json", cwd=tmp_path)
+    unseen = 60 - sum(each["samples"] for each in json.loads(done.stdout)["templates"])
+    assert f"{unseen} requests were answered but not audited" in done.stderr
+
+
 def test_a_refused_key_ends_the_replay_early_with_advice(upstream, tmp_path):
     upstream.script = lambda call: web.Response(status=401)
     done = run_cli("replay", write_log(tmp_path, map(chat, range(200))), "--upstream", upstream.url)
