@@ -2,7 +2,7 @@
 
 import re
 
-from audit.dialects.base import Dialect
+from audit.dialects.base import Body, Dialect
 from audit.dialects.chat import Chat
 from audit.dialects.completions import Completions
 from audit.dialects.messages import Messages
@@ -18,3 +18,12 @@ PATH_PREFIX = re.compile(r"(?:/v1)?(?:/openai(?:/v1|/deployments/[^/]+)?)?")
 def dialect_for_path(path: str) -> Dialect | None:
     """Takes a request's path or a sample's. `/v1/threads/x/messages` and its like belong to no dialect."""
     return _BY_PATH.get(PATH_PREFIX.sub("", path.partition("?")[0], count=1))
+
+
+def dialect_for_body(body: Body) -> Dialect | None:
+    """For a request that was logged without its path."""
+    if "messages" in body:
+        return DIALECTS["messages" if "system" in body or "stop_sequences" in body else "chat"]
+    if "input" in body:
+        return DIALECTS["responses"]
+    return DIALECTS["completions"] if "prompt" in body else None

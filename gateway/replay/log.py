@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from audit.dialects.base import Body, Dialect
-from audit.dialects.registry import DIALECTS, dialect_for_path
+from audit.dialects.registry import dialect_for_body, dialect_for_path
 from audit.offline.json_files import read_objects
 from policies.errors import InputError
 
@@ -49,10 +49,8 @@ def _dialect(url: object, body: Body) -> Dialect:
         if dialect := dialect_for_path(str(url)):
             return dialect
         raise InputError("its url is not that of chat, completions, Responses or Messages")
-    shapes = {"system": "messages", "messages": "chat", "input": "responses", "prompt": "completions"}
-    for key, name in shapes.items():
-        if key in body:
-            return DIALECTS[name]
+    if dialect := dialect_for_body(body):
+        return dialect
     raise InputError("it is no request: it has no messages, prompt or input")
 
 

@@ -27,7 +27,7 @@ def run(
 
     from audit.formats.preview import preview
     from audit.formats.preview_text import describe_preview
-    from audit.formats.request_files import read_requests
+    from audit.offline.request_files import read_requests
     from gateway.cli.options import print_json
 
     found = preview(read_requests(requests), count, seed, lock or ())
