@@ -40,6 +40,9 @@ class Observer:
         """Returns why there was no observation, if there was none."""
         if not all(map(self.client.reaches, ticket.upstreams)):
             return "unknown_upstream"
+        # A slow model's backlog must not hold up other templates' samples for longer than that.
+        if 0 < wait_until < time.time() and self.lanes.running(ticket.lane).locked():
+            return "backlog"
         async with AsyncExitStack() as turn:
             launch = await self._launch(ticket, turn)
             if _may_wait(launch, wait_until) and self.lanes.has_room(ticket.lane, size):

@@ -56,7 +56,7 @@ class Prober:
             return
         system = (template.system_prompt() or "") if template and settings.system_prompt else ""
         client, label = (live.client, live.template) if system else ("", "")
-        name = subject_id(client, label, route.model, settings.benchmark)
+        name = subject_id(client, label, route.model, settings.benchmark, settings.path or "")
         subject = Subject(
             name, client, label, route.model, settings.benchmark, version=live.version if system else 0
         )

@@ -121,14 +121,15 @@ def within_caps(subjects: Sequence[Subject]) -> list[Subject]:
     """Findings cannot be merged under `other`. Active ones keep their place first, then the oldest."""
     templates: set[str] = set()
     models: set[str] = set()
-    kept = []
+    kept: dict[Labels, Subject] = {}
     for subject in sorted(subjects, key=lambda each: (not each.findings(), each.first_seen, each.id)):
         template_fits = subject.template in templates or len(templates) < MAX_TEMPLATES
         if template_fits and (subject.model in models or len(models) < MAX_MODELS):
             templates.add(subject.template)
             models.add(subject.model)
-            kept.append(subject)
-    return kept
+            # A name may equal another template's id, and no two series may have the same labels.
+            kept.setdefault((subject.client, subject.template, subject.model, subject.benchmark), subject)
+    return list(kept.values())
 
 
 def _bounds(name: str, labels: Labels, reading: Reading, upper: bool = True) -> Iterable[Series]:

@@ -47,6 +47,7 @@ def test_a_model_that_hangs_on_format_is_flagged_and_the_finding_survives_a_rest
         assert len(upstream.shadows("control")) == observations
         assert len(upstream.shadows("format")) == 2 * observations
         assert metrics.value("spreadgate_shadow_calls_total", outcome="ok") == 3 * observations
+        assert metrics.total("spreadgate_requests_total") == 200
 
         detail = gateway.get(f"/api/templates/{label}").json()
         assert detail["verdict"] == "fragile"

@@ -43,7 +43,8 @@ class ReasoningAudit(Audit):
         return services_of(self._exchange.route, self._choice)
 
     def basis(self, subject: Subject) -> str:
-        return f"{self._choice.kind}/{self._choice.model}/{'+'.join(self._scorer.measures)}"
+        scorer = self._choice.model_dump_json(exclude={"upstream"}, exclude_defaults=True)
+        return f"{scorer}/{'+'.join(self._scorer.measures)}/{self._settings.reasoning.switch}"
 
     def plan(self, subject: Subject, standing: Standing, evidence: Evidence, now: float) -> Plan:
         exchange, reasoning = self._exchange, self._settings.reasoning

@@ -79,7 +79,7 @@ class VariantAudit(Audit):
         live = applied_format(subject.adoption, self.variants.settings) or ORIGINAL
         if live != self.variants.live.id:
             raise Skip("format_changing")
-        return f"{live}/{self.compare.kind}"
+        return f"{live}/{self.compare.model_dump_json(exclude={'upstream'}, exclude_defaults=True)}"
 
     def cost(self, calls: Sequence[Call]) -> Cost:
         variants = self.variants

@@ -174,3 +174,29 @@ async def test_a_finding_does_not_outlive_its_evidence(bench):
     subject = await SUBJECTS.get(worker.store, subject.id)
     assert not subject.findings()
     assert subject.standings["reasoning"].observations == 2
+
+
+async def test_old_samples_of_a_slow_template_make_way_for_the_others(bench, upstream):
+    model = Model()
+
+    async def slow(call):
+        await asyncio.sleep(0.5 if call.shadow == "reasoning" else 0)
+        return model(call)
+
+    upstream.script = slow
+    old = [sample(number, time=time.time() - 3600) for number in range(100)]
+    worker = bench(audit={"formats": False})
+    totals = await worker.work_off([*old, sample(100, model="other")])
+    assert totals.skipped["backlog",] > 50
+    assert totals.calls["other", "reasoning", "ok"] == 1
+
+
+async def test_another_way_of_switching_reasoning_starts_from_no_evidence(bench):
+    await bench().work_off([sample(0), sample(1)])
+    worker = bench()
+    settings = worker.config.model_dump(mode="json")
+    settings["audit"]["reasoning"]["switch"] = "trigger"
+    worker.config = parse_config(settings)
+    await worker.work_off([sample(2)])
+    [subject] = (await SUBJECTS.scan(worker.store)).values()
+    assert (subject.samples, subject.standings["reasoning"].observations) == (3, 1)

@@ -44,3 +44,8 @@ def test_a_name_stays_text_in_a_label():
 @pytest.mark.parametrize(("bound", "shown"), [(0.189, "18"), (0.0599, "5.9"), (-0.121, "-13")])
 def test_a_lower_bound_is_rounded_down(bound, shown):
     assert at_least(bound) == shown
+
+
+def test_two_subjects_with_the_same_labels_give_one_series():
+    metrics = metrics_of([subject(0, "same", "m"), subject(1, "same", "m", firing=True)])
+    assert metrics.value("spreadgate_finding_active") == metrics.value("spreadgate_findings_omitted") == 1
