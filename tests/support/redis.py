@@ -32,12 +32,13 @@ def make_certificate(folder):
 class RedisServer:
     """Keeps an append-only file, so that `kill()` and `start()` lose nothing."""
 
-    def __init__(self, folder, password=None, tls=False, options=()):
+    def __init__(self, folder, password=None, tls=False, options=(), append_only=True):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.password = password
         self.options = options
+        self.append_only = append_only
         self.certificate, self.key = make_certificate(self.folder) if tls else (None, None)
         self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{self.port}/0"
         self.env = {PASSWORD_ENV: password} if password else {}
@@ -59,7 +60,7 @@ class RedisServer:
     def start(self):
         command = [require_program("redis-server"), *self.options]
         command += ["--bind", "127.0.0.1", "--dir", self.folder, "--logfile", "redis.log"]
-        command += ["--save", "", "--appendonly", "yes"]
+        command += ["--save", "", "--appendonly", "yes" if self.append_only else "no"]
         if self.password:
             command += ["--requirepass", self.password]
         if self.certificate:
