@@ -1,21 +1,23 @@
 """How many samples the workers audit: one worker at full speed, a burst, and one worker against four.
 
-    python -m benchmarks.workers [speed] [scaling]
+    python -m benchmarks.workers [speed] [scaling] [chat]
 
 Real gateway and worker processes audit a scripted model on loopback, on each store.
 """
 
 import argparse
 import asyncio
+import random
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import aiohttp
 import psutil
 
+from benchmarks.templates import phrase, sentence
 from tests.support.fleet import STORES, Fleet
 from tests.support.gateway import Gateway
 from tests.support.upstream import Call, ScriptedUpstream
@@ -25,13 +27,21 @@ BURST = 1000
 BACKLOG = 350
 WARM_UP = 40
 SCALING_SECONDS = 8
+CHATS = 100_000
+CHAT_BATCH = 2500
 
 
-async def flood(gateway: Gateway, numbers: range, templates: int = 1, at_once: int = 16) -> None:
+async def flood(
+    gateway: Gateway,
+    numbers: range,
+    templates: int = 1,
+    at_once: int = 16,
+    prompt: Callable[[int], str] = ticket_prompt,
+) -> None:
     async def one(number: int) -> None:
         body = {
             "model": f"m{number % templates}",
-            "messages": [{"role": "user", "content": ticket_prompt(number)}],
+            "messages": [{"role": "user", "content": prompt(number)}],
         }
         async with session.post("/v1/chat/completions", json=body, raise_for_status=True) as reply:
             await reply.read()
@@ -118,9 +128,31 @@ def scaling(store: str, templates: int) -> str:
         )
 
 
+def unrelated_chat(number: int) -> str:
+    rng = random.Random(number)
+    return f"{sentence(rng)}\n{phrase(rng, 10, 40)}"
+
+
+def chat(store: str) -> Iterator[str]:
+    """Every request is sampled, and none fits a template."""
+    with deployment(store, reasoning=False) as (fleet, gateway, upstream):
+        (worker,) = fleet.workers()
+        for sent in range(CHAT_BATCH, CHATS + 1, CHAT_BATCH):
+            asyncio.run(flood(gateway, range(sent - CHAT_BATCH, sent), prompt=unrelated_chat))
+            drain(gateway, sent)
+            upstream.calls.clear()
+            if sent % (CHATS // 4) == 0:
+                if fleet.redis:
+                    stored = fleet.redis.client().info("memory")["used_memory"]
+                else:
+                    stored = sum(path.stat().st_size for path in fleet.folder.rglob("store.sqlite*"))
+                memory = psutil.Process(worker.pid).memory_info().rss
+                yield f"{store}, after {sent:,} chats: store {stored / 1e6:.0f} MB, worker {memory / 1e6:.0f} MB"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["speed", "scaling"], help="speed, scaling or both")
+    parser.add_argument("parts", nargs="*", default=["speed", "scaling"], help="of speed, scaling and chat")
     parser.add_argument("--store", choices=STORES, help="only this one")
     parser.add_argument("--templates", type=int, choices=range(1, 9), default=1, help="for scaling")
     arguments = parser.parse_args()
@@ -131,6 +163,9 @@ def main() -> None:
                 print(speed(store, reasoning), flush=True)
         if "scaling" in parts:
             print(scaling(store, arguments.templates), flush=True)
+        if "chat" in parts:
+            for line in chat(store):
+                print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,18 @@
 """Closes finished jobs: adds their counts to the store's, once, and then deletes them from the queue."""
 
 import time
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from audit.live.records import HEARTBEATS, SET_ASIDE, STEPS, Heartbeat
 from audit.live.sample import SAMPLE_SECONDS, Sample
+from audit.live.subject import Track
 from audit.live.tables import Changes, update
 from audit.live.totals import TOTALS_KEY, Totals, add_totals, count
 from audit.store.interface import Store
 
 SET_ASIDE_REASON = "set_aside"
+# The budget bounds how many samples are observed. Nothing bounds the others, so their marks go soon.
+UNOBSERVED_SECONDS = 60
 
 
 class Receipt(NamedTuple):
@@ -48,7 +51,8 @@ def _apply(changes: Changes, worker: str, batch: Batch, now: float) -> None:
             if step in done:
                 continue
             done[step] = job_id
-            changes.put(STEPS, sample.id, done)
+            is_observed = not done.keys().isdisjoint(get_args(Track))
+            changes.put(STEPS, sample.id, done, None if is_observed else UNOBSERVED_SECONDS)
             if SET_ASIDE_REASON in skipped and (ttl := sample.time + SAMPLE_SECONDS - now) > 0:
                 changes.put(SET_ASIDE, job_id, sample, ttl)
         for reason in skipped:

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from audit.live.evidence import EVIDENCE
-from audit.live.records import CURRENT, SET_ASIDE
+from audit.live.records import CURRENT, SET_ASIDE, STEPS
 from audit.live.sample import Sample
 from audit.live.subject import IDLE_SECONDS, SUBJECTS, Standing
 from audit.live.tables import update
@@ -200,3 +200,11 @@ async def test_another_way_of_switching_reasoning_starts_from_no_evidence(bench)
     await worker.work_off([sample(2)])
     [subject] = (await SUBJECTS.scan(worker.store)).values()
     assert (subject.samples, subject.standings["reasoning"].observations) == (3, 1)
+
+
+async def test_a_sample_that_got_no_call_soon_leaves_nothing_of_its_own(bench, monkeypatch):
+    monkeypatch.setattr("audit.live.receipts.UNOBSERVED_SECONDS", 0.01)
+    worker = bench()
+    await worker.work_off([sample(0), sample(1, upstream="elsewhere")])
+    await asyncio.sleep(0.05)
+    assert list(await STEPS.scan(worker.store)) == ["request-0"]
