@@ -147,7 +147,7 @@ def chat(store: str) -> Iterator[str]:
                 else:
                     stored = sum(path.stat().st_size for path in fleet.folder.rglob("store.sqlite*"))
                 memory = psutil.Process(worker.pid).memory_info().rss
-                yield f"{store}, after {sent:,} chats: store {stored / 1e6:.0f} MB, worker {memory / 1e6:.0f} MB"
+                yield f"{store}, {sent:,} chats: store {stored / 1e6:.0f} MB, worker {memory / 1e6:.0f} MB"
 
 
 def main() -> None:

@@ -12,11 +12,11 @@ import msgspec
 from audit.dialects.base import Body
 from audit.models.address import Address
 from audit.models.backoff import backoff_seconds, is_retryable, retry_after
+from audit.models.interface import MAX_CONCURRENCY
 from audit.models.rejections import Rejected, holds_error, status_inside
 from audit.models.service import CallFailed
 from policies.errors import InputError, RunError
 
-MAX_CONCURRENCY = 1024
 MAX_REPLY_BYTES = 64 * 2**20
 # vLLM and uvicorn close an idle connection after five seconds, so ours expire first.
 _KEEP_ALIVE_SECONDS = 4

@@ -1,11 +1,16 @@
 """What an offline run needs from a model, local or remote."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 import msgspec
 
 from audit.dialects.base import Usage
+
+# How a plain prompt is sent to an endpoint.
+ApiChoice = Literal["auto", "chat", "completions"]
+DEFAULT_CONCURRENCY = 8
+MAX_CONCURRENCY = 1024
 
 
 class Message(msgspec.Struct, frozen=True):

@@ -6,15 +6,12 @@ from pathlib import Path
 
 from audit.models.address import Address
 from audit.models.endpoint import Endpoint
-from audit.models.interface import Model
+from audit.models.interface import DEFAULT_CONCURRENCY, ApiChoice, Model
 from audit.models.remote import RemoteModel
-from audit.models.remote_calls import ApiChoice
 from audit.models.service import Post
 from audit.offline.cache import CachedModel, OnProgress
 from audit.offline.text import FilePath
 from policies.errors import require_local_extra
-
-DEFAULT_CONCURRENCY = 8
 
 
 def open_model(

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from audit.models.endpoint import Endpoint
 from audit.models.interface import (
+    ApiChoice,
     Failure,
     Generation,
     GenerationRequest,
@@ -16,7 +17,7 @@ from audit.models.interface import (
     OnResult,
     ScoringRequest,
 )
-from audit.models.remote_calls import ApiChoice, RemoteCalls
+from audit.models.remote_calls import RemoteCalls
 from policies.errors import RunError
 
 Request = TypeVar("Request")

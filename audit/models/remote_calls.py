@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from typing import Literal
 
 import msgspec
 
@@ -12,6 +11,7 @@ from audit.dialects.completions import Completions
 from audit.models.echo import NoEcho, Token, read_echo, sum_continuations
 from audit.models.endpoint import Endpoint
 from audit.models.interface import (
+    ApiChoice,
     Failure,
     Generation,
     GenerationRequest,
@@ -24,7 +24,6 @@ from audit.models.service import CallFailed
 from policies.errors import InputError, RunError
 
 # How a plain prompt is sent. `auto` tries `/completions`, then one user message.
-ApiChoice = Literal["auto", "chat", "completions"]
 
 _CHAT, _COMPLETIONS = Chat(), Completions()
 # What to send in place of a parameter that a model refuses; None leaves it out.

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from audit.models.opening import DEFAULT_CONCURRENCY, open_post
+from audit.models.interface import DEFAULT_CONCURRENCY
+from audit.models.opening import open_post
 from audit.offline.saved_answers import SavedAnswers
 from audit.reasoning.probes import Item
 from audit.reasoning.records import Transcript

@@ -6,7 +6,8 @@ import numpy as np
 from audit.spread.analyses import Analyses
 from audit.spread.separability import Separability
 from audit.stats.bootstrap import Interval
-from audit.stats.search import Scores, SearchName
+from audit.stats.search import Scores
+from audit.stats.search_names import SearchName
 
 
 class Outcomes(msgspec.Struct):

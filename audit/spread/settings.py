@@ -1,10 +1,10 @@
 """What can be set in a run."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
-from audit.stats.search import SEARCHES, SearchName
+from audit.stats.search_names import SearchName
 from policies.errors import InputError
 
 DEFAULT_BUDGET = 4000
@@ -57,7 +57,9 @@ class SpreadSettings(msgspec.Struct, frozen=True, kw_only=True):
         ):
             if value is not None and not least <= value <= most:
                 raise InputError(f"--{flag} must be from {least} to {most:,}, not {value:,}")
-        if self.search not in SEARCHES:
-            raise InputError(f"there is no search {self.search!r}; choose from {', '.join(SEARCHES)}")
+        if self.search not in get_args(SearchName):
+            raise InputError(
+                f"there is no search {self.search!r}; choose from {', '.join(get_args(SearchName))}"
+            )
         if len(self.options) > MAX_OPTIONS or not all(option.strip() for option in self.options):
             raise InputError(f"give at most {MAX_OPTIONS} options, and no empty one")

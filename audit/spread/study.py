@@ -16,7 +16,7 @@ from audit.spread.scoring import ScoreReply, Scoring, open_scoring
 from audit.spread.settings import DEFAULT_FORMATS, MAX_OPTIONS, SpreadSettings
 from audit.spread.task import SpreadTask, declare_text
 from audit.stats.plan import HELD_OUT, Plan, plan_run
-from audit.stats.search import SearchName
+from audit.stats.search_names import SearchName
 from policies.errors import InputError
 
 EMBEDDED_FORMATS = 10

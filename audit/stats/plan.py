@@ -4,7 +4,8 @@ from bisect import bisect_right
 
 import msgspec
 
-from audit.stats.search import SearchName, first_round, halving_cost
+from audit.stats.search import first_round, halving_cost
+from audit.stats.search_names import SearchName
 from policies.errors import InputError
 
 HELD_OUT = 500

@@ -6,14 +6,15 @@ All formats see the items in one order, so what a format has seen is always a pr
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import ceil, log
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from audit.stats.search_names import SearchName
+
 # Scores from 0 to 1. NaN is a failed call: it uses budget and says nothing about the format.
 Scores = NDArray[np.float64]
-SearchName = Literal["halving", "thompson", "ucb", "naive"]
 
 FINALISTS = 4
 BATCH = 20

@@ -24,7 +24,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     # A command starts sooner when the others are not imported.
     for name in [name for name in names if name in arguments[:1]] or names:
-        app.command(name)(import_module(f"{commands.__name__}.{name}").run)
+        run = import_module(f"{commands.__name__}.{name}").run
+        app.command(name, short_help=run.__doc__.partition("\n")[0])(run)
     return app
 
 

@@ -12,11 +12,8 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from audit.models.address import without_query
-from audit.models.endpoint import MAX_CONCURRENCY
-from audit.models.opening import DEFAULT_CONCURRENCY as DEFAULT_CONCURRENCY
-from audit.models.opening import open_model
-from audit.models.remote_calls import ApiChoice
+from audit.models.interface import DEFAULT_CONCURRENCY as DEFAULT_CONCURRENCY
+from audit.models.interface import MAX_CONCURRENCY, ApiChoice
 from audit.offline.cache import CachedModel, CallCounts
 from audit.offline.runs import check_writable, encode_json
 
@@ -66,11 +63,15 @@ class ModelAccess:
 
     def as_settings(self) -> dict[str, str | None]:
         """What a run file records of these flags."""
+        from audit.models.address import without_query
+
         return {"base_url": self.base_url and without_query(self.base_url), "api": self.api}
 
     @contextmanager
     def open(self, name: str, total: int | None = None) -> Iterator[CachedModel]:
         """The model, with a progress bar. Without `total`, the bar grows as requests are made."""
+        from audit.models.opening import open_model
+
         with (
             progress_bar(name, total) as update,
             open_model(

@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
-from audit.formats.format import Refusal, rewrite
 
 from audit.dialects.base import Body, Dialect, Prompt, Unreadable, with_texts
 from audit.dialects.bodies import read_body
 from audit.dialects.registry import DIALECTS
+from audit.formats.format import Refusal, rewrite
 from audit.live.accounts import Budgets
 from audit.live.adoption import applied_format
 from audit.live.sample import MAX_SAMPLE_BYTES, Sample

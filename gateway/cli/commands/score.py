@@ -17,11 +17,11 @@ from gateway.cli.options import (
     print_json,
     progress_bar,
 )
-from policies.config.auditing import Harm, ScorerChoice
 from policies.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from audit.scorers.offline import Row
+    from policies.config.auditing import Harm, ScorerChoice
 
 Kind = Literal["classifier", "moderation", "judge"]
 _LINES_SHOWN = 20
@@ -78,7 +78,9 @@ def run(
         raise RunError(f"{opened.name} gave no usable verdict on {failed:,} of {len(rows):,} replies")
 
 
-def _choose(kind: Kind, model: str | None, labels: Sequence[str], base_url: str | None) -> ScorerChoice:
+def _choose(kind: Kind, model: str | None, labels: Sequence[str], base_url: str | None) -> "ScorerChoice":
+    from policies.config.auditing import ScorerChoice
+
     if (kind == "classifier") == bool(base_url):
         raise InputError("--base-url goes with --scorer moderation or --scorer judge, and both need it")
     if kind == "judge" and not model:

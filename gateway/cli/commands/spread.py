@@ -6,7 +6,7 @@ import typer
 from rich.console import Console, Group
 
 from audit.spread.settings import DEFAULT_BUDGET, SpreadSettings
-from audit.stats.search import SearchName
+from audit.stats.search_names import SearchName
 from gateway.cli import options, spread_options
 from policies.errors import InputError, RunError
 

@@ -7,8 +7,15 @@ from aiohttp import web
 
 from audit.models import endpoint as endpoint_module
 from audit.models.address import Address
-from audit.models.endpoint import MAX_CONCURRENCY, Endpoint, Patience
-from audit.models.interface import Failure, GenerationRequest, Likelihoods, Message, ScoringRequest
+from audit.models.endpoint import Endpoint, Patience
+from audit.models.interface import (
+    MAX_CONCURRENCY,
+    Failure,
+    GenerationRequest,
+    Likelihoods,
+    Message,
+    ScoringRequest,
+)
 from audit.models.opening import open_post
 from audit.models.remote import RemoteModel
 from audit.models.service import CallFailed
