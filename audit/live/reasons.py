@@ -28,6 +28,7 @@ REASONS = {
     "switch_ignored": "The service ignores its reasoning switch. Set audit.reasoning.switch to trigger.",
     "reasoning_refused": "The model declines to show its reasoning. Set audit.reasoning.switch to native.",
     "budget": "The budget for shadow calls is used up for now.",
+    "settled": "This audit has its verdict, so it leaves most of the budget to those that do not.",
     "backlog": "The model is too slow to audit every sample. Raise worker.per_template, or add workers.",
     "no_price": "A budget counts money, and this model, or the one that scores it, has no entry in prices.",
     "expired": "No worker took the sample within 24 hours.",

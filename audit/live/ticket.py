@@ -103,9 +103,7 @@ class Ticket:
         reservation = reserve(accounts, self.lane, plan.cost, now, settled)
         self.budgets.save(changes, accounts)
         if isinstance(reservation, Refusal):
-            # One that has had its share does not wait: that would keep the sample from the tracks after it.
-            has_had_share = settled or (reservation.reason == "share" and reservation.limit != PER_MINUTE)
-            return Passed("budget", None if has_had_share else reservation.retry_seconds)
+            return _refused(reservation, settled)
         buckets = {measure: evidence.ring(measure).launch() for measure in plan.measures}
         standing.launched_at = now
         subject.standings[self.audit.track] = standing
@@ -164,6 +162,14 @@ class Ticket:
                 keep_example(changes, subject.id, outcome.example, self._privacy)
             changes.put(EVIDENCE, self.lane, evidence)
         changes.put(SUBJECTS, subject.id, subject)
+
+
+def _refused(refusal: Refusal, settled: bool) -> Passed:
+    """A track that has had its share does not wait: that would keep the sample from the tracks after it."""
+    is_share = refusal.reason == "share"
+    if settled:
+        return Passed("settled" if is_share else "budget")
+    return Passed("budget", None if is_share and refusal.limit != PER_MINUTE else refusal.retry_seconds)
 
 
 def _is_settled(standing: Standing, plan: Plan) -> bool:

@@ -20,7 +20,7 @@ from policies.sampling import FORMAT_CALLS
 
 LEARNING_REASONS = ("learning", "learning_answers")
 # These pass by themselves, so they do not make a template "not audited".
-PASSING_REASONS = ("budget", "upstream_strain", "old_version", "format_changing")
+PASSING_REASONS = ("budget", "settled", "backlog", "upstream_strain", "old_version", "format_changing")
 VERDICT_ORDER: tuple[views.Verdict, ...] = ("fragile", "no_evidence_yet", "learning", "not_audited")
 # A template that had a sample this recently shares the budget.
 ACTIVE_SECONDS = 3600

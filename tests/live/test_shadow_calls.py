@@ -151,3 +151,4 @@ def test_a_settled_audit_gives_way_to_an_open_one_without_holding_up_the_queue(u
     assert metrics.value("spreadgate_finding_active", measure="answers_changed") == 1
     assert metrics.value("spreadgate_audit_observations", audit="reasoning") == 150
     assert metrics.value("spreadgate_audit_observations", audit="format") < 75
+    assert metrics.value(SKIPPED, reason="settled") > 40
