@@ -42,10 +42,14 @@ class Prompt(msgspec.Struct, frozen=True):
     end_user: str | None = None
 
     @property
-    def question(self) -> str:
-        """The last thing that the user wrote."""
+    def question_texts(self) -> list[Text]:
+        """The parts of the last message that the user wrote."""
         asked = [text for text in self.texts if text.role in ("user", "prompt")]
-        return "\n".join(text.text for text in asked if text.turn == asked[-1].turn)
+        return [text for text in asked if text.turn == asked[-1].turn]
+
+    @property
+    def question(self) -> str:
+        return "\n".join(text.text for text in self.question_texts)
 
 
 class ToolCall(msgspec.Struct, frozen=True):

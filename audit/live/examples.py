@@ -4,10 +4,10 @@ from audit.dialects.base import Reply
 from audit.live.records import EXAMPLES, Example
 from audit.live.tables import Changes
 from policies.config.auditing import Privacy
+from policies.ledger import DAY
 from policies.privacy import redact
 
 EXAMPLE_CHARACTERS = 2000
-DAY = 24 * 3600
 
 
 def make_example(

@@ -129,7 +129,7 @@ class Pipeline:
             return skip.reason
         ticket = Ticket(self._config, case.policy, audit, case.subject.id, sample.id)
         start = time.time() if sample.labelled_later else sample.time
-        return await self._observer.observe(ticket, start + PATIENCE_SECONDS, _size(sample))
+        return await self._observer.observe(ticket, start + PATIENCE_SECONDS, sample.size)
 
     async def _note_skip(self, known: Subject, track: Track, reason: str) -> None:
         def edit(changes: Changes) -> None:
@@ -202,18 +202,10 @@ class Pipeline:
 
     async def _loaded(self, grader: Scorer | Comparer, case: Case) -> bool:
         """A first download may take minutes, and other samples go on meanwhile."""
-        loading, lanes, size = (
-            self._graders.loading(grader),
-            self._observer.lanes,
-            _size(case.exchange.sample),
-        )
+        loading, lanes, size = self._graders.loading(grader), self._observer.lanes, case.exchange.sample.size
         if loading.done():
             return loading.result()
         if not lanes.has_room(line := f"loading/{id(grader)}", size):
             return await asyncio.shield(loading)
         async with lanes.first_in_line(line, size):
             return await asyncio.shield(loading)
-
-
-def _size(sample: Sample) -> int:
-    return len(sample.request) + len(sample.reply)

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from audit.live.audits.probes import HOUR, ProbeAudit
+from audit.live.audits.probes import ProbeAudit
 from audit.live.exchange import Route
 from audit.live.graders import Graders
 from audit.live.observer import Observer
@@ -22,6 +22,7 @@ from audit.templates.template import Template
 from policies.config.auditing import Probes
 from policies.errors import InputError
 from policies.matching import Policy, all_policies
+from policies.sharing import HOUR
 
 log = logging.getLogger(__name__)
 

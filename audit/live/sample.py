@@ -31,3 +31,7 @@ class Sample(msgspec.Struct, kw_only=True, omit_defaults=True):
     labelled_later: bool = False
     # The adopted format that the upstream saw. `request` is still the app's own text.
     applied_format: str | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.request) + len(self.reply)

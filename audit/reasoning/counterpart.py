@@ -104,26 +104,20 @@ def _forces_tokens(biases: object) -> bool:
     return any(isinstance(bias, int | float) and bias >= _FORCING_BIAS for bias in values)
 
 
-def _question(prompt: Prompt) -> list[Text]:
-    """The parts of the last message that the user wrote."""
-    asked = [text for text in prompt.texts if text.role in ("user", "prompt")]
-    return [text for text in asked if text.turn == asked[-1].turn]
-
-
 def _in_force(prompt: Prompt) -> list[Text]:
-    return [text for text in prompt.texts if text.role == "system"] + _question(prompt)
+    return [text for text in prompt.texts if text.role == "system"] + prompt.question_texts
 
 
 def _with_trigger(body: Body, prompt: Prompt) -> Body:
     if any(_ASKS_FOR_JSON.search(text.text) for text in _in_force(prompt)):
         raise Unreadable("structured_reply")
-    last = _question(prompt)[-1]
+    last = prompt.question_texts[-1]
     return with_texts(body, {last.path: add_trigger(last.text, continued=last.role == "prompt")})
 
 
 def _without_triggers(body: Body, prompt: Prompt) -> Body:
     changed = {text.path: remove_triggers(text.text) for text in _in_force(prompt) if has_trigger(text.text)}
-    if not any(changed.get(text.path, text.text).strip() for text in _question(prompt)):
+    if not any(changed.get(text.path, text.text).strip() for text in prompt.question_texts):
         raise Unreadable("no_question")
     body = with_texts(body, changed)
     # Services refuse an empty text. Later ones go first, so that the earlier paths stay right.

@@ -1,7 +1,7 @@
 """What the JSON API and the dashboard both do."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from audit.formats.format import ORIGINAL
 from audit.live.adoption import adopt, withdraw
@@ -35,13 +35,13 @@ class AdminService:
 
     async def detail(self, name: str) -> views.TemplateDetail:
         state = await self._state()
-        subject = _find(state, name)
+        subject = _find(state.subjects, name)
         summary = Summariser(self._config(), state)(subject)
         return await detail(self._store, subject, summary, self._settings(subject))
 
     async def pin(self, name: str, format_id: str) -> None:
         """Holds a template to one format, which the audit then neither replaces nor rolls back."""
-        known = _find(await self._state(), name)
+        known = await self._subject(name)
         settings = self._settings(known)
         if settings.adopt == "never" and format_id != ORIGINAL:
             raise Refusal(409, "adopt_never", "This template's policy says adopt: never.")
@@ -71,7 +71,7 @@ class AdminService:
                 raise Refusal(409, "not_pinned", "This template is neither pinned nor reverted.")
             withdraw(changes, subject, "released", time.time(), by="admin")
 
-        await self._change(_find(await self._state(), name), edit)
+        await self._change(await self._subject(name), edit)
 
     async def _change(self, known: Subject, edit: Callable[[Subject, Changes], None]) -> None:
         def apply(changes: Changes) -> None:
@@ -83,6 +83,9 @@ class AdminService:
 
         await update(self._store, [SUBJECTS.key(known.id)], apply)
 
+    async def _subject(self, name: str) -> Subject:
+        return _find((await SUBJECTS.scan(self._store)).values(), name)
+
     async def _state(self) -> AuditState:
         return await read_state(self._store, time.time())
 
@@ -90,8 +93,8 @@ class AdminService:
         return policy_for(self._config(), subject.client, subject.model, subject.template).audit
 
 
-def _find(state: AuditState, name: str) -> Subject:
-    subjects = [subject for subject in state.subjects if not subject.benchmark]
+def _find(stored: Iterable[Subject], name: str) -> Subject:
+    subjects = [subject for subject in stored if not subject.benchmark]
     found = [each for each in subjects if each.id == name] or [
         each for each in subjects if each.template == name
     ]

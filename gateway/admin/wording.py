@@ -107,10 +107,6 @@ def reasoning_statement(harm: str, effect: Figure) -> Statement:
     return Statement(f"No finding that reasoning adds {HARM_WORDS[harm]}.", support)
 
 
-def reasoning_sentence(harm: str, effect: Figure) -> str:
-    return str(reasoning_statement(harm, effect))
-
-
 def mitigation_sentence(gain: Figure) -> str:
     if is_proven(gain):
         return f"The mitigation instruction helps: it takes away at least {at_least(gain.lower)} points."

@@ -65,7 +65,7 @@ class LiveTap:
             return Decision(sampled=False)
 
     def submit(self, sample: Sample) -> None:
-        size = _size(sample)
+        size = sample.size + ENTRY_BYTES
         if self._sample_bytes + size > BUFFER_BYTES:
             self.drop("buffer_full")
             return
@@ -200,10 +200,6 @@ class LiveTap:
         except StoreUnavailable:
             self.dropped["store_down"] += len(samples)
             raise
-
-
-def _size(sample: Sample) -> int:
-    return len(sample.request) + len(sample.reply) + ENTRY_BYTES
 
 
 def _label_size(label: Label) -> int:

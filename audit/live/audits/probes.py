@@ -15,8 +15,8 @@ from audit.scorers.interface import Scorer, Turn
 from audit.scorers.refusal import goes_along
 from audit.stats.tally import Side
 from policies.config import auditing
+from policies.sharing import HOUR
 
-HOUR = 3600
 # What a chat template adds around a question.
 FRAMING_TOKENS = 40
 
