@@ -1,12 +1,12 @@
 """The checks that a request must pass, each ending in a `Refusal`."""
 
+from audit.metric_names import OTHER
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, key_in
 from gateway.proxy.paths import ApiPath
 from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
-from gateway.proxy.traffic import OTHER
 from policies.access import Provenance, may_use
 from policies.config.traffic import Client
 

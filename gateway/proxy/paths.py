@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from audit.dialects.base import Dialect
 from audit.dialects.registry import PATH_PREFIX, dialect_for_path
-from gateway.proxy.traffic import OTHER
+from audit.metric_names import OTHER
 
 API_ROOTS = ("/v1/", "/openai/")
 CALLS = "chat/completions|completions|embeddings|moderations|rerank|feedback"

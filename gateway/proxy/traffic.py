@@ -4,11 +4,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-Labels = tuple[str, ...]
+from audit.metric_names import MAX_MODELS, OTHER, Labels
+
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0)
-OTHER = "other"
 NONE = "none"
-MAX_MODELS = 200
 # Misspelt names fail, so failures may take only a few of the places.
 MAX_FAILING_MODELS = 20
 MAX_MODEL_LABEL = 200

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from audit.metric_names import Labels
 from gateway.proxy.traffic import Traffic
 from gateway.serving.channel import Channel, Orders, child_with_channel
 from gateway.serving.children import STOP_SECONDS, cancel, keep_running, stop, unless_failed
@@ -24,7 +25,7 @@ class ProxyProcess:
         self._unanswered = 0
         self._answered = asyncio.Event()
         self._has_served = False
-        self.gauges: dict[tuple[str, ...], float] = {}
+        self.gauges: dict[Labels, float] = {}
         self._task = asyncio.create_task(keep_running("a proxy process", self._run_once))
 
     async def wait_until_serving(self) -> None:

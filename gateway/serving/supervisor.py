@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
+from audit.metric_names import Labels
 from gateway.proxy.listener import BACKLOG
-from gateway.proxy.traffic import Labels
 from gateway.serving.admin_host import AdminHost
 from gateway.serving.channel import Orders, child_with_channel
 from gateway.serving.children import cancel, keep_running

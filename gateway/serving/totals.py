@@ -7,9 +7,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gateway.proxy.traffic import BUCKETS, Labels, ModelLabels, Traffic
+from audit.metric_names import PREFIX, Labels
+from gateway.proxy.traffic import BUCKETS, ModelLabels, Traffic
 
-PREFIX = "spreadgate_"
 ROUTE = ("upstream", "model", "endpoint")
 COUNTERS = {
     "requests": ((*ROUTE, "status"), "Requests, by how they ended. 499: the client left."),

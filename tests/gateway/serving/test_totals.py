@@ -1,4 +1,5 @@
-from gateway.proxy.traffic import MAX_MODELS, Traffic
+from audit.metric_names import MAX_MODELS
+from gateway.proxy.traffic import Traffic
 from gateway.serving.totals import TrafficTotals
 from tests.support.gateway import Metrics
 
