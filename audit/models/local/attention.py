@@ -8,8 +8,8 @@ import torch
 
 from audit.models.local.planning import Segment
 
-# Settings that change attention in ways that this one does not follow.
-UNSUPPORTED = ("softcap", "s_aux", "position_bias", "alibi")
+# Any other setting, such as a cap on scores or a sparse index, asks for attention that this one lacks.
+KNOWN_SETTINGS = {"scaling", "sliding_window", "dropout", "position_ids"}
 NEVER = np.iinfo(np.int32).max
 
 
@@ -76,10 +76,12 @@ class PackedPass:
         self._groups = [AttentionGroup(group, device) for group in groups]
         self._memory = memory
         self._layer = 0
+        self.windowed = False
 
     def attend(self, query: Any, key: Any, value: Any, scale: float | None, window: int | None) -> Any:
         """Takes one layer's (heads, tokens, width) tensors, and gives (tokens, heads, width)."""
         self._layer += 1
+        self.windowed |= bool(window)
         keys, values = f"keys {self._layer}", f"values {self._layer}"
         self._memory.write(keys, self.slots, key.transpose(0, 1))
         self._memory.write(values, self.slots, value.transpose(0, 1))
@@ -104,7 +106,8 @@ def packed_attention(
     module: Any, query: Any, key: Any, value: Any, mask: Any, *, packed_pass: PackedPass, **settings: Any
 ) -> tuple[Any, None]:
     """The attention function that transformers calls in each layer."""
-    if mask is not None or any(settings.get(name) is not None for name in UNSUPPORTED):
+    given = {name for name, value in settings.items() if value is not None and value is not False}
+    if mask is not None or given - KNOWN_SETTINGS:
         raise NotImplementedError("this model's attention cannot be packed")
     scale, window = settings.get("scaling"), settings.get("sliding_window")
     return packed_pass.attend(query[0], key[0], value[0], scale, window)[None].contiguous(), None

@@ -31,6 +31,8 @@ class PackedBackend:
         self._pass_tokens, self._call_cost = CPU_TUNING if self._device.type == "cpu" else GPU_TUNING
         self._cache = PrefixCache(slots)
         self.memory = SlotMemory(slots)
+        # Whether any layer has asked for a sliding window.
+        self.windowed = False
 
     def advance(self, jobs: Sequence[Job]) -> list[Readout]:
         with self._cache.draft() as draft:
@@ -51,20 +53,23 @@ class PackedBackend:
             use_cache=False,
             packed_pass=packed,
         )
+        self.windowed = packed.windowed
         # With the last state cached too, a prompt seen before needs no layer at all.
         self.memory.write("states", packed.slots, output.last_hidden_state[0])
 
 
 def open_packed(model: Any, cache_bytes: int) -> PackedBackend | None:
     """A packed backend, if it gives this model's own results. Otherwise the model is left as it was."""
-    if not model.is_backend_compatible() or _differs_on_long_inputs(model.config.get_text_config()):
+    config = model.config.get_text_config()
+    if not model.is_backend_compatible() or _differs_on_long_inputs(config):
         return None
     expected = model(input_ids=torch.tensor(PROBES, device=model.device)[:, :-1], use_cache=False).logits
     original = model.config._attn_implementation
     transformers.AttentionInterface.register(ATTENTION_NAME, packed_attention)
     model.set_attn_implementation(ATTENTION_NAME)
     trial = PackedBackend(model, slots=16)
-    if not _gives(trial, expected):
+    # Some models put their window in their own mask alone, and the trial is too short to miss it.
+    if not _gives(trial, expected) or (_has_window(config) and not trial.windowed):
         model.set_attn_implementation(original)
         return None
     if can_reorder(model):
@@ -91,3 +96,9 @@ def _differs_on_long_inputs(config: Any) -> bool:
     layers = set(getattr(config, "layer_types", None) or ())
     rope = str(getattr(config, "rope_parameters", None))
     return bool(layers - {"full_attention", "sliding_attention"}) or "dynamic" in rope or "longrope" in rope
+
+
+def _has_window(config: Any) -> bool:
+    if layers := getattr(config, "layer_types", None):
+        return "sliding_attention" in layers
+    return bool(getattr(config, "sliding_window", None))
