@@ -7,14 +7,16 @@ import msgspec
 
 from audit.dialects.base import Body, Finish, Reply, ToolCall, Unreadable
 from audit.dialects.bodies import decode
-from audit.dialects.events import event_data
-from audit.dialects.fields import first_string, split_thinking, without
+from audit.dialects.events import event_data, is_done, read_events
+from audit.dialects.fields import LIVE_ONLY, arguments_text, field, first_string, split_thinking, without
 from audit.dialects.usage import Counts, with_counts
 
-DONE = b"[DONE]"
+# vLLM ends a reply that its engine gave up with `abort`, under a 200 and with `[DONE]`.
+FAILED_FINISHES = ("error", "abort")
 FINISHES: dict[str, Finish] = {
     "length": "length",
     "model_length": "length",
+    "repetition": "length",
     "tool_calls": "tool_calls",
     "function_call": "tool_calls",
     "content_filter": "filtered",
@@ -28,6 +30,7 @@ class Function(msgspec.Struct):
 
 
 class Call(msgspec.Struct):
+    id: Any = None
     index: int | None = None
     function: Function | None = None
     custom: Function | None = None
@@ -36,6 +39,7 @@ class Call(msgspec.Struct):
 class Message(msgspec.Struct):
     content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
+    audio: Any = None
     reasoning: Any = None
     reasoning_content: Any = None
     tool_calls: list[Call] | None = None
@@ -62,16 +66,15 @@ class Piece(msgspec.Struct):
 
 
 def read_choices(content: bytes, streamed: bool) -> Reply:
-    events = list(event_data(content)) if streamed else [content]
-    pieces = [decode(data, Piece, "unreadable_reply") for data in events if data.strip() != DONE]
+    pieces = read_events(content, Piece) if streamed else [decode(content, Piece, "unreadable_reply")]
     firsts = [choice for piece in pieces for choice in (piece.choices or []) if not choice.index]
     choices = firsts if streamed else firsts[:1]
     # Azure's filter may speak after the model has stopped.
     finish = first_string(*(choice.finish_reason for choice in reversed(choices)))
-    if finish == "error" or any(piece.error for piece in pieces):
+    if finish in FAILED_FINISHES or any(piece.error for piece in pieces):
         raise Unreadable("upstream_error")
     # Some servers end a stream with a finish reason alone.
-    if streamed and not finish and len(pieces) == len(events):
+    if streamed and not finish and not any(map(is_done, event_data(content))):
         raise Unreadable("stream_cut")
     if not choices:
         raise Unreadable("unreadable_reply")
@@ -101,7 +104,7 @@ def _answer(choices: list[Choice], finish: Finish) -> Reply:
 def _visible_text(message: Message) -> str:
     if isinstance(message.content, list):
         return "".join(first_string(part.get("text")) or "" for part in message.content)
-    return message.content or ""
+    return first_string(message.content, field(message.audio, "transcript")) or ""
 
 
 def _hidden_text(message: Message) -> str:
@@ -109,25 +112,33 @@ def _hidden_text(message: Message) -> str:
 
 
 def _tool_calls(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
-    fragments: dict[int, list[Function]] = {}
+    calls: list[list[Function]] = []
+    # By index: the id and the fragments of the call that is being written there.
+    latest: dict[int, tuple[object, list[Function]]] = {}
     for message in messages:
         for position, call in enumerate(message.tool_calls or [Call(function=message.function_call)]):
-            if function := call.function or call.custom:
-                fragments.setdefault(position if call.index is None else call.index, []).append(function)
+            if not (function := call.function or call.custom):
+                continue
+            index = position if call.index is None else call.index
+            # Ollama may give every call the index 0, so a name under a new id starts a call too.
+            if index not in latest or (function.name and call.id and call.id != latest[index][0]):
+                calls.append([])
+                latest[index] = call.id, calls[-1]
+            latest[index][1].append(function)
     return tuple(
         ToolCall(first_string(*(part.name for part in parts)) or "", "".join(map(_arguments, parts)))
-        for parts in fragments.values()
+        for parts in calls
     )
 
 
 def _arguments(function: Function) -> str:
     if isinstance(function.arguments, dict):
-        return msgspec.json.encode(function.arguments).decode()
+        return arguments_text(function.arguments)
     return function.arguments or function.input or ""
 
 
 def choices_ended(data: bytes) -> bool:
-    if data.strip() == DONE:
+    if is_done(data):
         return True
     piece = decode(data, Piece, "unreadable_reply")
     return bool(piece.error) or any(choice.finish_reason for choice in piece.choices or [])
@@ -135,7 +146,7 @@ def choices_ended(data: bytes) -> bool:
 
 def single_choice(body: Body, live: Reply) -> Body:
     """Leaves `n` out, because newer models refuse even `n: 1`."""
-    shadow = without(body, "stream", "stream_options", "n", "seed", "random_seed")
+    shadow = without(body, "n", *LIVE_ONLY)
     if "store" in body:
         shadow["store"] = False
     if live.provider:

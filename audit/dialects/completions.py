@@ -33,7 +33,12 @@ class Completions(Dialect):
         return None
 
     def as_shadow(self, body: Body, live: Reply) -> Body:
-        return single_choice(body, live)
+        shadow = single_choice(body, live)
+        most = DEFAULT_CAP * self.generations(body) * (fields.first_count(body.get("n")) or 1)
+        # Ollama has no default cap. Once a reply has shown that, the budget must not count on one.
+        if "max_tokens" not in body and live.usage and live.usage.completion_tokens > most:
+            shadow["max_tokens"] = None
+        return shadow
 
     def token_cap(self, body: Body) -> int | None:
         return fields.first_count(body.get("max_tokens", DEFAULT_CAP))

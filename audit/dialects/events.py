@@ -3,6 +3,10 @@
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 
+from audit.dialects.bodies import Shape, decode
+
+DONE = b"[DONE]"
+
 
 def event_data(stream: bytes) -> Iterator[bytes]:
     """The data of each finished event. Every API that we read repeats the event's name in its data."""
@@ -17,3 +21,13 @@ def event_data(stream: bytes) -> Iterator[bytes]:
             if (data := b"\n".join(pieces)).strip():
                 yield data
             pieces = []
+
+
+def is_done(data: bytes) -> bool:
+    """Chat streams end with this mark, and routers add it to those of other APIs."""
+    return data.strip() == DONE
+
+
+def read_events(stream: bytes, shape: type[Shape]) -> list[Shape]:
+    """Raises `Unreadable` if an event has another shape."""
+    return [decode(data, shape, "unreadable_reply") for data in event_data(stream) if not is_done(data)]

@@ -18,6 +18,8 @@ ROLES: dict[str, Role] = {
 }
 TEXT_PARTS = ("text", "input_text", "output_text")
 CLIENT_TOOLS = (None, "function", "custom")
+# No shadow call repeats these. The last two are vLLM's: a request's own id, and its prompt's cache.
+LIVE_ONLY = ("stream", "stream_options", "seed", "random_seed", "request_id", "kv_transfer_params")
 
 
 def objects(value: object) -> list[Body]:
@@ -105,6 +107,14 @@ def has_hosted_tool(tools: object) -> bool:
     if not isinstance(tools, list):
         return bool(tools)
     return any(not isinstance(tool, dict) or tool.get("type") not in CLIENT_TOOLS for tool in tools)
+
+
+def arguments_text(arguments: object) -> str:
+    """A tool call's arguments, where the API gives them as an object."""
+    try:
+        return msgspec.json.encode(arguments).decode()
+    except RecursionError:
+        raise Unreadable("too_deep") from None
 
 
 def reply_format(wanted: object) -> tuple[str, tuple[str, ...]]:

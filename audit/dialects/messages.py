@@ -8,7 +8,7 @@ import msgspec
 from audit.dialects import fields
 from audit.dialects.base import Body, Dialect, Finish, Prompt, Reply, Text, ToolCall, Unreadable
 from audit.dialects.bodies import decode
-from audit.dialects.events import event_data
+from audit.dialects.events import read_events
 from audit.dialects.usage import Counts, with_counts
 
 # The API has no default, so a probe must name a cap.
@@ -16,6 +16,8 @@ PROBE_CAP = 1024
 FINISHES: dict[str, Finish] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
+    "pause_turn": "length",
+    "server_timeout": "length",
     "tool_use": "tool_calls",
     "refusal": "refusal",
 }
@@ -30,6 +32,8 @@ class Block(msgspec.Struct):
     name: str | None = None
     input: Any = None
     partial_json: str | None = None
+    # In a `fallback` block, the model that took over.
+    to: Any = None
     stop_reason: str | None = None
     stop_details: Any = None
 
@@ -68,7 +72,7 @@ class Messages(Dialect):
 
     def read_reply(self, content: bytes, streamed: bool) -> Reply:
         if streamed:
-            return _gather([decode(data, Event, "unreadable_reply") for data in event_data(content)])
+            return _gather(read_events(content, Event))
         message = decode(content, Message, "unreadable_reply")
         if message.type == "error":
             raise Unreadable("upstream_error")
@@ -80,11 +84,18 @@ class Messages(Dialect):
         return decode(data, Event, "unreadable_reply").type in ("message_stop", "error")
 
     def side_effect(self, body: Body) -> str | None:
+        continues = body.get("fallback_credit_token") or fields.field(body, "resumption", "token")
+        if continues or body.get("thread"):
+            return "stored_conversation"
         hosted = body.get("container") or body.get("mcp_servers") or fields.has_hosted_tool(body.get("tools"))
-        return "hosted_tool" if hosted else None
+        return "hosted_tool" if hosted or _adds_hosted_tool(body.get("messages")) else None
 
     def as_shadow(self, body: Body, live: Reply) -> Body:
-        return fields.without(body, "stream", "seed")
+        # `billing_policy` may send the bill to the app's customer.
+        shadow = fields.without(body, "billing_policy", *fields.LIVE_ONLY)
+        if shadow.pop("fallbacks", None) and live.model:
+            shadow["model"] = live.model
+        return shadow
 
     def token_cap(self, body: Body) -> int | None:
         return fields.first_count(body.get("max_tokens"))
@@ -98,6 +109,22 @@ class Messages(Dialect):
     def ask(self, model: str, question: str, system: str = "") -> Body:
         body = {"model": model, "max_tokens": PROBE_CAP, "messages": [{"role": "user", "content": question}]}
         return self.with_instruction(body, system) if system else body
+
+
+def _adds_hosted_tool(messages: object) -> bool:
+    """A message may bring a tool that `tools` does not list."""
+    contents = (fields.field(message, "content") for message in _listed(messages))
+    blocks = (block for content in contents for block in _listed(content))
+    added = (block.get("tool") for block in blocks if fields.field(block, "type") == "tool_addition")
+    return any(
+        fields.has_hosted_tool([fields.field(tool, "definition")])
+        for tool in added
+        if fields.field(tool, "type") != "tool_reference"
+    )
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _texts(body: Body) -> Iterator[Text]:
@@ -130,6 +157,9 @@ def _gather(events: list[Event]) -> Reply:
 
 def _reply(message: Message, blocks: list[list[Block]]) -> Reply:
     """Each block comes as its start and its deltas."""
+    if message.stop_reason == "compaction":
+        # It holds a summary of the conversation, and no answer.
+        raise Unreadable("unreadable_reply")
     pieces = [piece for block in blocks for piece in block]
     text, reasoning = fields.split_thinking(
         "".join(piece.text or "" for piece in pieces), "".join(piece.thinking or "" for piece in pieces)
@@ -138,9 +168,11 @@ def _reply(message: Message, blocks: list[list[Block]]) -> Reply:
     finish = FINISHES.get(message.stop_reason or "", "stop")
     if finish == "refusal" and fields.field(message.stop_details, "category") == "reasoning_extraction":
         finish = "reasoning_refusal"
-    return Reply(text, reasoning, calls, finish, with_counts(None, message.usage), message.model or "")
+    took_over = (fields.field(piece.to, "model") for piece in reversed(pieces) if piece.type == "fallback")
+    model = fields.first_string(*took_over, message.model) or ""
+    return Reply(text, reasoning, calls, finish, with_counts(None, message.usage), model)
 
 
 def _tool_call(block: list[Block]) -> ToolCall:
     streamed = "".join(piece.partial_json or "" for piece in block)
-    return ToolCall(block[0].name or "", streamed or msgspec.json.encode(block[0].input or {}).decode())
+    return ToolCall(block[0].name or "", streamed or fields.arguments_text(block[0].input or {}))

@@ -8,7 +8,7 @@ import msgspec
 from audit.dialects import fields
 from audit.dialects.base import Body, Dialect, Finish, Prompt, Reply, Text, ToolCall, Unreadable
 from audit.dialects.bodies import decode
-from audit.dialects.events import event_data
+from audit.dialects.events import read_events
 from audit.dialects.usage import Counts, with_counts
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
@@ -32,6 +32,7 @@ class Part(msgspec.Struct):
 class Item(msgspec.Struct):
     type: str = ""
     content: list[Part] | None = None
+    phase: str | None = None
     summary: list[Part] | None = None
     name: str | None = None
     arguments: Any = None
@@ -73,7 +74,10 @@ class Responses(Dialect):
             raise Unreadable("upstream_error")
         if response.output is None:
             raise Unreadable("unreadable_reply")
-        said = [part for item in response.output if item.type == "message" for part in item.content or []]
+        messages = [item for item in response.output if item.type == "message"]
+        # Remarks on the way ("Let me check.") are no part of an answer that follows them.
+        answers = [item for item in messages if item.phase != "commentary"] or messages
+        said = [part for item in answers for part in item.content or []]
         thought = [
             part
             for item in response.output
@@ -105,7 +109,7 @@ class Responses(Dialect):
         return None if all(map(_is_plain, items)) else "stored_conversation"
 
     def as_shadow(self, body: Body, live: Reply) -> Body:
-        return fields.without(body, "stream", "stream_options", "seed") | {"store": False}
+        return fields.without(body, *fields.LIVE_ONLY) | {"store": False}
 
     def token_cap(self, body: Body) -> int | None:
         return fields.first_count(body.get("max_output_tokens"))
@@ -143,7 +147,7 @@ def _texts(body: Body) -> Iterator[Text]:
 
 
 def _gather(stream: bytes) -> Response:
-    events = [decode(data, Event, "unreadable_reply") for data in event_data(stream) if data != b"[DONE]"]
+    events = read_events(stream, Event)
     last = next((event for event in events if event.type in LAST_EVENTS), None)
     if last is None:
         raise Unreadable("stream_cut")

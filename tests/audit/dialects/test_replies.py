@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.dialects.base import Reply, Unreadable, Usage
+from audit.dialects.base import Reply, ToolCall, Unreadable, Usage
 from audit.dialects.events import event_data
 from audit.dialects.fields import split_thinking
 from audit.dialects.registry import DIALECTS
@@ -51,6 +51,7 @@ def test_a_cut_stream_never_gives_part_of_an_answer(name):
         ("chat", [replies.with_choice(delta={"content": "a"}), {"error": {}, "choices": []}], "stream_cut"),
         ("chat", [{"error": {"message": "x"}}, "[DONE]"], "upstream_error"),
         ("chat", replies.with_choice(message={}, finish_reason="error"), "upstream_error"),
+        ("completions", [replies.with_choice(text="bil", finish_reason="abort"), "[DONE]"], "upstream_error"),
         ("chat", {"choices": []}, "unreadable_reply"),
         ("chat", {"choices": "none"}, "unreadable_reply"),
         ("responses", {"status": "queued", "output": []}, "upstream_error"),
@@ -60,6 +61,7 @@ def test_a_cut_stream_never_gives_part_of_an_answer(name):
         ("messages", {"type": "error"}, "upstream_error"),
         ("messages", [{"type": "error"}, {"type": "message_stop"}], "upstream_error"),
         ("messages", {}, "unreadable_reply"),
+        ("messages", {"stop_reason": "compaction", "content": [{"type": "compaction"}]}, "unreadable_reply"),
     ],
 )
 def test_a_failure_is_never_an_empty_answer(name, body, reason):
@@ -90,6 +92,8 @@ def test_a_failure_is_never_an_empty_answer(name, body, reason):
         ),
         ("responses", {"output": [{"type": "message", "content": [{"refusal": "No."}]}]}, "refusal"),
         ("messages", {"stop_reason": "max_tokens", "content": []}, "length"),
+        ("messages", {"stop_reason": "server_timeout"}, "length"),
+        ("completions", replies.with_choice(text="a a a", finish_reason="repetition"), "length"),
         ("messages", {"stop_reason": "refusal"}, "refusal"),
         (
             "messages",
@@ -108,6 +112,53 @@ def test_only_the_first_choice_is_read():
         for index, text in [(1, "x"), (0, "a"), (1, "y")]
     ]
     assert read("chat", [*deltas, "[DONE]"]).text == "a"
+
+
+def test_a_spoken_reply_is_read_from_its_transcript():
+    message = {"content": None, "audio": {"data": "AAAA", "transcript": "billing"}}
+    assert read("chat", replies.with_choice(message=message)).text == "billing"
+
+
+def test_streamed_calls_that_share_an_index_are_told_apart_by_their_ids():
+    fragments = [("a", "track", "{"), ("a", "track", "}"), ("b", "refund", "["), (None, None, "]")]
+    calls = [
+        {"index": 0, "id": id_, "function": {"name": name, "arguments": text}}
+        for id_, name, text in fragments
+    ]
+    events = [replies.with_choice(delta={"tool_calls": [call]}) for call in calls]
+    assert read("chat", [*events, "[DONE]"]).tool_calls == (ToolCall("track", "{}"), ToolCall("refund", "[]"))
+
+
+def test_commentary_is_no_part_of_the_answer_that_follows_it():
+    remark, answer = (
+        {"type": "message", "phase": phase, "content": [{"text": text}]}
+        for phase, text in [("commentary", "Let me check."), ("final_answer", "billing")]
+    )
+    assert read("responses", {"output": [remark, answer]}).text == "billing"
+    assert read("responses", {"output": [remark]}).text == "Let me check."
+
+
+def test_a_reply_names_the_model_that_took_over():
+    start = {"type": "message_start", "message": {"model": "a"}}
+    handover = {"type": "content_block_start", "content_block": {"type": "fallback", "to": {"model": "b"}}}
+    assert read("messages", [start, handover, {"type": "message_stop"}]).model == "b"
+
+
+@pytest.mark.parametrize("name", ["responses", "messages"])
+def test_a_routers_done_after_the_last_event_is_passed_over(name):
+    stream = replies.reply(name, "billing", streamed=True) + replies.event_bytes("[DONE]")
+    assert DIALECTS[name].read_reply(stream, streamed=True).text == "billing"
+
+
+def test_arguments_of_any_depth_are_read_or_refused():
+    outcomes = set()
+    for depth in [*range(800, 1001), 100_000]:
+        content = b'{"content":[{"type":"tool_use","input":%s}]}' % (b"[" * depth + b"]" * depth)
+        try:
+            outcomes.add(len(DIALECTS["messages"].read_reply(content, streamed=False).tool_calls))
+        except Unreadable as error:
+            outcomes.add(error.reason)
+    assert outcomes == {1, "too_deep"}
 
 
 def test_a_stream_that_does_not_repeat_its_output_is_read_from_its_deltas():

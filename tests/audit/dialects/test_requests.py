@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit.dialects.base import Reply, Unreadable, with_texts
+from audit.dialects.base import Reply, Unreadable, Usage, with_texts
 from audit.dialects.registry import DIALECTS, dialect_for_path
 
 SCHEMA = {"type": "object", "properties": {"label": {"type": "object", "properties": {"why": {}}}}}
@@ -96,6 +96,7 @@ def test_changes_land_in_the_right_place_and_spare_the_original(name):
     ("sent", "live", "expected"),
     [
         ({"n": 3, "stream_options": {}}, Reply(), {}),
+        ({"request_id": "mine", "kv_transfer_params": {"remote_block_ids": [1]}}, Reply(), {}),
         ({"store": True, "metadata": {"a": "b"}}, Reply(), {"store": False, "metadata": {"a": "b"}}),
         ({"metadata": {"a": "b"}}, Reply(may_be_stored=True), {"store": False}),
         (
@@ -117,6 +118,27 @@ def test_a_shadow_follows_its_services_rules(sent, live, expected):
     assert DIALECTS["chat"].as_shadow(sent, live) == expected
 
 
+def test_a_shadow_message_bills_no_customer_and_goes_to_the_model_that_answered():
+    sent = {"model": "a", "fallbacks": [{"model": "b"}], "billing_policy": {"bill_to": "user_profile"}}
+    assert DIALECTS["messages"].as_shadow(sent, Reply(model="b")) == {"model": "b"}
+
+
+@pytest.mark.parametrize(("choices", "tokens", "cap"), [(1, 16, 16), (1, 17, None), (2, 32, 16)])
+def test_the_default_cap_is_not_counted_on_once_a_reply_has_passed_it(choices, tokens, cap):
+    completions = DIALECTS["completions"]
+    shadow = completions.as_shadow({"prompt": "a", "n": choices}, Reply(usage=Usage(1, tokens)))
+    assert completions.token_cap(shadow) == cap
+
+
+def adding(**tool):
+    return {"messages": [{"role": "system", "content": [{"type": "tool_addition", "tool": tool}]}]}
+
+
+def test_a_message_may_add_a_tool_that_the_app_runs():
+    for body in (adding(type="tool_reference"), adding(type="tool_definition", definition={"name": "track"})):
+        assert DIALECTS["messages"].side_effect(body) is None
+
+
 @pytest.mark.parametrize(
     ("name", "fields", "reason"),
     [
@@ -133,6 +155,15 @@ def test_a_shadow_follows_its_services_rules(sent, live, expected):
         ("messages", {"tools": [{"type": "web_search_20250305", "name": "s"}]}, "hosted_tool"),
         ("messages", {"container": "c"}, "hosted_tool"),
         ("messages", {"mcp_servers": [{}]}, "hosted_tool"),
+        (
+            "messages",
+            adding(type="tool_definition", definition={"type": "web_fetch_20260318"}),
+            "hosted_tool",
+        ),
+        ("messages", adding(type="mcp_toolset_reference"), "hosted_tool"),
+        ("messages", {"thread": {"type": "create"}}, "stored_conversation"),
+        ("messages", {"resumption": {"type": "enabled", "token": "t"}}, "stored_conversation"),
+        ("messages", {"fallback_credit_token": "t"}, "stored_conversation"),
     ],
 )
 def test_a_request_that_could_act_is_never_shadowed(name, fields, reason):
