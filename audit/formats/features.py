@@ -20,6 +20,7 @@ WIDER_VALUES = {
     "separator": (": ", ":", ":\n", *PAPER_VALUES["separator"][2:]),
     "joiner": (" ", "\n\n", *PAPER_VALUES["joiner"][1:]),
     "label_wrapper": ("{}:", "**{}**:", "[{}]:", "**{}:**", "【{}】"),
+    "lead_in_gap": ("\n", " ", "\n\n"),
     "heading_level": ("#", "###", "##", "####"),
     "heading_gap": ("\n\n", "\n"),
     "tag_casing": ("upper", "title", "lower", "identity"),

@@ -93,7 +93,7 @@ def _vary_marker(sites: Sites, page: Page, items: list[Field], index: int, keeps
     wrapper = sites.feature("item_wrapper", item.wrapper, () if keeps_wrapper else None)
     if not (numbering and wrapper):
         return None
-    repeats = any(item.marker[0] <= at < item.marker[1] for at in page.specimen.numbers)
+    repeats = page.specimen.holds_number(*item.marker)
 
     def write(values: Values) -> str:
         style = values[numbering]
@@ -111,9 +111,10 @@ def _vary_marker(sites: Sites, page: Page, items: list[Field], index: int, keeps
 
 def _vary_label(sites: Sites, page: Page, field: Field) -> None:
     head = written(page, field)
-    holds_number = any(field.head[0] <= at < field.head[1] for at in page.specimen.numbers)
-    if field.wrapper is None or holds_number:
-        sites.add_cased(page, field.name_span, head)
+    keeps_casing = sites.is_locked(page, field.name_span, sites.locks.on_casing(field.name))
+    if field.wrapper is None or page.specimen.holds_number(*field.head):
+        if not keeps_casing:
+            sites.add_cased(page, field.name_span, head)
         return
     described = sites.is_locked(
         page, field.head, DESCRIBED if sites.locks.prose.describes("wrapper") else None
@@ -124,17 +125,14 @@ def _vary_label(sites: Sites, page: Page, field: Field) -> None:
         if "【" not in each or _IDEOGRAPH.search(field.name)
     ]
     wrapper = None if described else sites.feature("label_wrapper", field.wrapper, choices)
-    casing = sites.casing(field.name)
-    if wrapper and casing:
-        sites.add(
-            Site(
-                page,
-                field.head,
-                (wrapper, casing),
-                lambda values: values[wrapper].format(CASINGS[values[casing]](field.name)),
-                head,
-            )
-        )
+    if not wrapper:
+        return
+    casing = None if keeps_casing else sites.casing(field.name)
+
+    def write(values: Values) -> str:
+        return values[wrapper].format(CASINGS[values[casing]](field.name) if casing else field.name)
+
+    sites.add(Site(page, field.head, (wrapper, casing) if casing else (wrapper,), write, head))
 
 
 def _vary_separator(sites: Sites, page: Page, field: Field) -> str | None:
@@ -152,13 +150,8 @@ def _vary_separator(sites: Sites, page: Page, field: Field) -> str | None:
     choices = [
         each for each in choices if (each or may_be_empty) and not (field.is_marked_up and "\n" in each)
     ]
-    if name := sites.feature("separator", original, choices):
-        head = written(page, field) if field.name else ""
-        sites.add(
-            Site(
-                page, field.separator, (name,), lambda values: values[name].replace("\n", page.line_end), head
-            )
-        )
+    name = sites.feature("separator", original, choices)
+    sites.add_plain(page, field.separator, name, head=written(page, field) if field.name else "")
     return name
 
 

@@ -11,25 +11,36 @@ import msgspec
 from audit.formats.features import LIVE_VALUES, PAPER_VALUES, WIDER_VALUES, Feature
 from audit.formats.field_rules import vary_fields
 from audit.formats.format import ORIGINAL, Format
+from audit.formats.lead_in_rule import vary_lead_ins
 from audit.formats.locks import MACHINE, NOT_TEMPLATE, Locks
 from audit.formats.markup_rules import (
+    vary_banners,
     vary_bullets,
     vary_delimiters,
     vary_fences,
     vary_headings,
     vary_sections,
 )
-from audit.formats.page import Page, blank, read_pages
+from audit.formats.page import BLANK, Page, blank, read_pages
 from audit.formats.relabel import mentions
 from audit.formats.segments import TextSegments, segments_of
 from audit.formats.sites import Site, Sites, Values
 from audit.formats.specimen import Edit
 from audit.templates.numbering import number_label
-from audit.templates.pattern import Repeat, interleave, show, unroll
-from audit.templates.sketch import SLOT
+from audit.templates.pattern import show
+from audit.templates.sketch import SLOT, stand_in
 from audit.templates.template import REPLY_ROLES, Template, TextPattern, digest
 
-RULES = (vary_fields, vary_headings, vary_sections, vary_bullets, vary_delimiters, vary_fences)
+RULES = (
+    vary_fields,
+    vary_headings,
+    vary_sections,
+    vary_bullets,
+    vary_delimiters,
+    vary_banners,
+    vary_fences,
+    vary_lead_ins,
+)
 
 
 class Count(NamedTuple):
@@ -139,7 +150,7 @@ class Grammar:
         if not self.template.stop:
             return True
         texts = zip(self.template.texts, self._texts(self._changes(values)), strict=True)
-        pairs = [(_written_out(old), _written_out(new)) for old, new in texts]
+        pairs = [(stand_in(old.pattern), stand_in(new.pattern)) for old, new in texts]
         return all(old.count(stop) == new.count(stop) for old, new in pairs for stop in self.template.stop)
 
     def _distinct_values(self, feature: Feature) -> tuple[str, ...]:
@@ -223,7 +234,7 @@ def _renumber_mentions(sites: Sites, pages: list[Page]) -> None:
     name, labels = sites.options
     for page in pages:
         heads = [field.head for field in page.fields if field.item or field.name in labels]
-        for span in mentions(blank(page.specimen.text, heads).replace("\ufdef", "_"), labels):
+        for span in mentions(blank(page.specimen.text, heads).replace(BLANK, "_"), labels):
             sites.add(Site(page, span, (name,), partial(_label_at, name, labels.index(page.at(span)))))
 
 
@@ -239,8 +250,3 @@ def _without_overlaps(sites: list[Site]) -> list[Site]:
             kept.append(site)
             ends[site.page] = site.span[1]
     return kept
-
-
-def _written_out(text: TextPattern) -> str:
-    fixed, slots = unroll(text.pattern, [2 for piece in text.pattern if isinstance(piece, Repeat)])
-    return interleave(fixed, [SLOT] * len(slots))

@@ -10,7 +10,7 @@ from audit.formats.examples import Examples
 from audit.formats.machine import Span
 from audit.formats.page import Page
 from audit.formats.prose import Prose
-from audit.formats.reply_format import format_blocks, reply_names
+from audit.formats.reply_format import format_blocks, listed_terms, reply_names
 from audit.templates.lines import name_of
 from audit.templates.template import REPLY_ROLES, Template
 
@@ -30,6 +30,7 @@ IN_FORMAT: Cause = "reply_format", "It shows the model how to write its reply."
 IN_SCHEMA: Cause = "reply_format", "It is a key of the reply's schema."
 ASKS_FOR_JSON: Cause = "reply_format", "JSON mode needs the word as it is."
 IN_REPLY: Cause = "reply_format", "Assistant turns use it."
+TERM: Cause = "reply_format", "The reply may spell this term of a fixed list, so it keeps its casing."
 STOPS: Cause = "stop_sequence", "A stop sequence overlaps it."
 NAMED: Cause = "named_in_prose", "The prompt's own words name it."
 DESCRIBED: Cause = "named_in_prose", "The prompt's own words describe it."
@@ -72,6 +73,7 @@ class Locks:
             **{name_of(label): CONFIGURED for label in (*template.locked_labels, *locked_labels)},
         }
         self._by_name.pop("", None)
+        self._terms = listed_terms(pages)
         self._named: dict[str, bool] = {}
 
     def on_place(self, page: Page, span: Span) -> Cause | None:
@@ -84,6 +86,14 @@ class Locks:
 
     def on_label(self, name: str, written: str) -> Cause | None:
         """`written` is the label as it stands, with its markup and separator."""
+        if cause := self.on_name(name, written):
+            return cause
+        if name not in self._named:
+            self._named[name] = bool(name) and self.prose.names(name)
+        return NAMED if self._named[name] else None
+
+    def on_name(self, name: str, written: str) -> Cause | None:
+        """The same for words that are prose themselves, and so are always found in it."""
         key = name_of(name)
         if key in self._by_name:
             return self._by_name[key]
@@ -95,11 +105,10 @@ class Locks:
             key and any(f" {key} " in f" {name_of(stop)} " for stop in self._stops)
         ):
             return STOPS
-        if key in _RESERVED_LABELS and written.startswith("["):
-            return RESERVED
-        if name not in self._named:
-            self._named[name] = bool(name) and self.prose.names(name)
-        return NAMED if self._named[name] else None
+        return RESERVED if key in _RESERVED_LABELS and written.startswith("[") else None
+
+    def on_casing(self, name: str) -> Cause | None:
+        return TERM if name in self._terms else None
 
     def on_tag(self, name: str) -> Cause | None:
         if _RESERVED_TAG.fullmatch(name.lower()):
@@ -132,4 +141,5 @@ def _squashed(name: str) -> str:
 def _names(page: Page) -> Iterable[tuple[str, Span]]:
     yield from ((field.name, field.head) for field in page.fields)
     yield from ((page.at(heading.title), heading.title) for heading in page.headings)
+    yield from ((page.at(banner.title), banner.title) for banner in page.banners)
     yield from ((section.name, section.opening) for section in page.sections)

@@ -1,4 +1,4 @@
-"""Finds text that a program reads: JSON, code, YAML and the inside of fences."""
+"""Finds text that a program reads: JSON, code, diffs, traces, YAML and the inside of fences."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ _CODE_LINE = re.compile(
     r"^[ \t]*(?:(?:async )?(?:def|fn|func|function) [^\s(]+ ?\(|class [^\s(:]+(?:\(.*\))?(?::| \{)\s*$"
     r"|import [\w.]+(?: as \w+)?;?\s*$|from [\w.]+ import |#include |#!/|(?:const|let|var) \S+ = "
     r"|(?:public|private) (?:static |void |class )|(?:SELECT .* FROM|CREATE TABLE|INSERT INTO) "
+    r"|diff --git |@@ -\d|Traceback \(most recent|(?:[A-Z]{3,7} \S+ )?HTTP/\d"
+    rf"|(?:RUN|COPY|WORKDIR|ENTRYPOINT|CMD|EXPOSE) [a-z\d./\[{SLOT}]"
     r"|(?:interface|struct|enum|type) \S+ (?:= )?\{|[a-z_][\w.]* = \S.*[)\]]\s*$|.*\);\s*$)",
     re.MULTILINE,
 )

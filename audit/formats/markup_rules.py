@@ -1,4 +1,4 @@
-"""The wider grammar: headings, XML sections, bullets, delimiter lines and fences."""
+"""The wider grammar: headings, XML sections, bullets, delimiter lines, banners and fences."""
 
 import re
 from collections.abc import Callable
@@ -109,6 +109,17 @@ def vary_delimiters(sites: Sites) -> None:
                 sites.add_plain(
                     page, rule.span(1), sites.feature("delimiter", rule[1]), lambda new: [new[:3]]
                 )
+
+
+def vary_banners(sites: Sites) -> None:
+    for page in sites.pages:
+        for before, title, after in page.banners:
+            line = before[0], after[1]
+            cause = sites.locks.on_label(page.at(title), page.at(line))
+            if not sites.is_locked(page, line, cause or sites.locks.on_markup("delimiter", page, before)):
+                name = sites.feature("delimiter", page.at(before))
+                for span in (before, after):
+                    sites.add_plain(page, span, name, lambda new: [new[:3]], page.at(line))
 
 
 def vary_fences(sites: Sites) -> None:

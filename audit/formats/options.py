@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from audit.formats.fields import Field
 from audit.formats.locks import Cause
-from audit.formats.page import Page
+from audit.formats.page import BLANK, Page
 from audit.formats.prose import Prose
 from audit.templates.lines import words
 from audit.templates.sketch import SLOT
@@ -46,7 +46,7 @@ def option_lock(page: Page, items: Sequence[Field], prose: Prose, answers: set[s
     by_marker = _BY_MARKER.search(_NOT_BY_MARKER.sub("", prose.text))
     if _are_rules(page, items):
         # The rules themselves may speak of numbers and choices without meaning their own.
-        around = re.sub(r"(?m)^[ \t]*\ufdef.*$", "", prose.text)
+        around = re.sub(rf"(?m)^[ \t]*{BLANK}.*$", "", prose.text)
         return MAY_BE_PICKED if _PICKS.search(around) or _BY_MARKER.search(around) else None
     if by_marker:
         return PICKED

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from audit.dialects.base import Role
 from audit.formats.fields import Field, find_fields, with_values_below
 from audit.formats.machine import Fence, Span, code_spans, find_fences
 from audit.formats.specimen import Specimen, write_out
-from audit.templates.lines import BULLET, LINE
+from audit.templates.lines import BANNER, BULLET, LINE
 from audit.templates.sketch import SLOT
 from audit.templates.template import TextPattern
 
@@ -25,6 +26,14 @@ _TAG = re.compile(r"<(/?)([A-Za-z][\w.-]{0,40})(?: [^<>\n]{0,300})?(?<!/)>")
 class Heading(NamedTuple):
     hashes: Span
     title: Span
+
+
+class Banner(NamedTuple):
+    """A title between two runs of a delimiter, such as `=== Notes ===`."""
+
+    before: Span
+    title: Span
+    after: Span
 
 
 class Section(NamedTuple):
@@ -46,6 +55,7 @@ class Page:
     fields: list[Field]
     headings: list[Heading]
     sections: list[Section]
+    banners: list[Banner]
 
     def at(self, span: Span) -> str:
         return self.specimen.text[span[0] : span[1]]
@@ -54,7 +64,7 @@ class Page:
         """The field is empty and last: the place where the reply starts."""
         return field is self.fields[-1] and not self.text[field.separator[1] :].strip()
 
-    @property
+    @cached_property
     def line_end(self) -> str:
         return "\r\n" if "\r\n" in self.text else "\n"
 
@@ -90,14 +100,15 @@ def _read_page(text: TextPattern) -> Page:
     marked_up = sum(1 for line in LINE.finditer(plain) if BULLET.match(line[0]) or line[0][0] in "#-=*_~")
     if len(fields) + len(sections) + len(fences) + marked_up > MAX_PLACES:
         # So many labels are a table or a listing, and varying them would take too long.
-        return Page(
-            text.role, specimen, blank(source, [(0, len(source))]), [(0, len(source))], [], [], [], []
-        )
+        whole = [(0, len(source))]
+        return Page(text.role, specimen, blank(source, whole), whole, [], [], [], [], [])
     headings = [
         Heading(found.span(1), (found.start(2), found.start(2) + len(found[2].rstrip())))
         for found in _HEADING.finditer(plain)
     ]
-    return Page(text.role, specimen, plain, fenced + code, fences, fields, headings, sections)
+    titled = filter(None, (BANNER.fullmatch(plain, *line.span()) for line in LINE.finditer(plain)))
+    banners = [Banner(*map(found.span, ("before", "title", "after"))) for found in titled]
+    return Page(text.role, specimen, plain, fenced + code, fences, fields, headings, sections, banners)
 
 
 def blank(text: str, spans: Iterable[Span]) -> str:

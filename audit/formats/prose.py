@@ -70,6 +70,7 @@ def _prose_of(page: Page) -> str:
     spans += [
         title for _, title in page.headings if title[0] not in labelled and len(page.at(title).split()) <= 5
     ]
+    spans += [(banner.before[0], banner.after[1]) for banner in page.banners]
     spans += [tag for section in page.sections for tag in (section.opening, section.closing)]
     spans += [
         (at, at + len(fence.marker))

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
+from audit.formats.fields import Field
 from audit.formats.machine import Span
-from audit.formats.page import BLANK, Page
-from audit.templates.lines import BULLET, RULE, head_of, name_of
+from audit.formats.page import BLANK, Page, live_labels
+from audit.templates.lines import BANNER, BULLET, RULE, head_of, name_of, opens_instruction
 from audit.templates.sketch import SLOT
 
 _LINE = re.compile(r"^.*$", re.MULTILINE)
@@ -69,8 +70,25 @@ def _belongs(lines: list[re.Match[str]], index: int, start: int) -> bool:
     if (line[len(head) :].strip() or (below if head else "")).lstrip(" \t\"'").startswith(SLOT):
         return False
     starts_paragraph = index > start + 1 and not lines[index - 1][0].strip()
-    is_structure = head or BULLET.match(line) or RULE.fullmatch(line.rstrip()) or _NUMBERED.match(line)
+    is_delimiter = RULE.fullmatch(line.rstrip()) or BANNER.match(line)
+    is_structure = head or BULLET.match(line) or is_delimiter or _NUMBERED.match(line)
     return not starts_paragraph or not line.strip() or bool(is_structure) or line.lstrip().startswith(BLANK)
+
+
+def listed_terms(pages: Sequence[Page]) -> set[str]:
+    """Labels that define something in a fixed list: classes to pick from, tools, the words of a glossary."""
+    live, terms = live_labels(pages), set()
+    for page in pages:
+        for pair in pairwise(page.fields):
+            lines_apart = page.text.count("\n", pair[0].end, pair[1].start)
+            if lines_apart <= 2 and all(_defines(page, field, live) for field in pair):
+                terms |= {field.name for field in pair if not field.item}
+    return terms
+
+
+def _defines(page: Page, field: Field, live: set[str]) -> bool:
+    value = field.value(page.text)
+    return bool(value) and SLOT not in value and field.name not in live and not opens_instruction(field.name)
 
 
 def reply_names(pages: Sequence[Page]) -> set[str]:

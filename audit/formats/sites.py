@@ -9,6 +9,7 @@ from audit.formats.features import CASINGS, Feature, keeps_the_word
 from audit.formats.locks import Cause, Lock, Locks
 from audit.formats.machine import Span
 from audit.formats.page import Page
+from audit.templates.sketch import SLOT
 
 Values = Mapping[str, str]
 
@@ -89,25 +90,21 @@ class Sites:
         span: Span,
         name: str | None,
         forbids: Callable[[str], Iterable[str]] = lambda new: (),
+        head: str = "",
     ) -> None:
         """A place whose text is its feature's value."""
         if name:
-            self.add(
-                Site(
-                    page, span, (name,), lambda values: values[name].replace("\n", page.line_end), "", forbids
-                )
-            )
+            end = page.line_end
+            self.add(Site(page, span, (name,), lambda values: values[name].replace("\n", end), head, forbids))
 
     def add_cased(self, page: Page, span: Span, head: str, kind: str = "casing") -> None:
         word = page.at(span)
-        holds_number = any(span[0] <= at < span[1] for at in page.specimen.numbers)
-        if word and not holds_number and (name := self.casing(word, kind)):
+        if word and not page.specimen.holds_number(*span) and (name := self.casing(word, kind)):
             self.add(Site(page, span, (name,), lambda values: CASINGS[values[name]](word), head))
 
     def is_locked(self, page: Page, span: Span, cause: Cause | None) -> bool:
         """Records the lock, if there is a cause."""
-        if cause:
-            text = page.at(span).strip()
+        if cause and (text := page.at(span).strip()):
             shown = text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
-            self.locked.append((page, span, Lock(shown.replace("\ufdd0", "{}"), *cause)))
+            self.locked.append((page, span, Lock(shown.replace(SLOT, "{}"), *cause)))
         return cause is not None

@@ -34,6 +34,9 @@ class Specimen:
     def cuts_across(self, start: int, end: int) -> bool:
         return any(start < edge < end for block in self.blocks for edge in block)
 
+    def holds_number(self, start: int, end: int) -> bool:
+        return any(start <= at < end for at in self.numbers)
+
     def pattern(self, edits: Iterable[Edit]) -> Pattern:
         """An edit that covers a repeat's number must write it as `NUMBER` and a style."""
         edits = list(edits)

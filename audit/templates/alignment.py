@@ -24,6 +24,8 @@ _INLINE = re.compile(
     rf"|\"\w{{1,30}}\":|(?<!\w)[{IDEOGRAPHS}]{{4,}}"
 )
 _THREE_WORDS = re.compile(r"(?<!\w)(?=(\w{1,30}[,.:]? \w{1,30}[,.:]? \w{1,30}))")
+# What parts the two slots of `Translate into {language}:`, a blank line and `{text}`.
+_LEAD_IN_END = re.compile(r"[^\r\n:]{1,100}(:\r?\n\r?\n)")
 _WORD_START = re.compile(r"\w*")
 _IDEOGRAPH_RUN = re.compile(f"[{IDEOGRAPHS}]{{4}}")
 
@@ -76,6 +78,8 @@ def line_keys(text: str) -> Iterator[tuple[str, int]]:
 
 
 def _inline_keys(text: str) -> Iterator[tuple[str, int]]:
+    if lead_in := _LEAD_IN_END.match(text):
+        yield lead_in[1], lead_in.start(1)
     tail = max(_INLINE_REACH, len(text) - _INLINE_REACH)
     for start, end in ((0, _INLINE_REACH), (tail, len(text))):
         yield from ((found[0], found.start()) for found in _INLINE.finditer(text, start, end))

@@ -1,5 +1,6 @@
 """From a group of requests to the template that they share."""
 
+import re
 from collections.abc import Sequence
 
 from audit.dialects.base import Prompt, Text
@@ -15,6 +16,7 @@ from audit.templates.template import REPLY_ROLES, Template, TextPattern
 _CHAT_WORDS = 8
 # A system message, or a request that names its template, needs less.
 _FEW_WORDS = 2
+_COLON_BEFORE_DATA = re.compile(rf"(?::\s{{1,4}}|：\s{{0,4}})[\"“]?{SLOT}")
 _ALL_DATA = (Slot(),)
 
 
@@ -133,4 +135,4 @@ def _says_enough(sketch: str, word_count: int) -> bool:
     if any(head_of(line) or RULE.fullmatch(line) or FENCE.fullmatch(line) for line in lines):
         return True
     has_own_line = any(SLOT not in line and len(line.split()) >= 2 and words(line) for line in lines)
-    return has_own_line or len(words(sketch)) >= word_count or f": {SLOT}" in sketch or f"：{SLOT}" in sketch
+    return has_own_line or len(words(sketch)) >= word_count or bool(_COLON_BEFORE_DATA.search(sketch))

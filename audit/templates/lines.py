@@ -13,6 +13,7 @@ NAME_PATTERN = (
 )
 LINE = re.compile(r"[^\r\n]+")
 RULE = re.compile(r"[ \t]*(([-=*_~#])\2{2,})[ \t]*")
+BANNER = re.compile(r"[ \t]*(?P<before>={3,80}|-{3,80}) (?P<title>\w.{0,60}) (?P<after>(?P=before))[ \t]*")
 BULLET = re.compile(r"[ \t]*([-*+•])[ \t]+(?=\S)")
 FENCE = re.compile(r"[ \t]*(`{3,}|~{3,}|\"\"\"|''')([\w+#.-]*)[ \t]*")
 
@@ -45,6 +46,7 @@ _SENTENCE_WORDS = re.compile(
     r"|\b(?:start|beginning|end) of\b|^(?:begin|end) (?!date|time)|[请請]|ください|以下",
     re.IGNORECASE,
 )
+_INSTRUCTION_LABEL = re.compile(r"\b(?:task|instructions?|goal|objective|rules|role|system|guidelines)\b")
 _ASIDE = re.compile(r"for (?:example|instance)|note|important|warning|remember|caution|tip|nb|ps")
 _ENGLISH = re.compile(
     r"\b(?:the|you|your|and|with|this|that|of|it|what|which|from|are|only|each|these|for|is|to|be|or|not|how|below)\b",
@@ -78,6 +80,11 @@ def sentences(line: str) -> list[str]:
 
 def is_instruction(sentence: str) -> bool:
     return bool(_INSTRUCTION.search(sentence))
+
+
+def opens_instruction(head: str) -> bool:
+    """What follows `Task:` or `Rules:` is the app's own text."""
+    return bool(_INSTRUCTION_LABEL.search(name_of(head)))
 
 
 def is_aside(head: str) -> bool:

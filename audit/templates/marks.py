@@ -13,7 +13,7 @@ from audit.templates.lines import (
     is_aside,
     is_english,
     is_instruction,
-    name_of,
+    opens_instruction,
     sentences,
     words,
 )
@@ -38,7 +38,6 @@ Marks = dict[int, Rank]
 _HEAD_LINES, _TAIL_LINES = 160, 40
 _MARKS_IN_TEXT = 256
 _LONG_SENTENCE = 8
-_INSTRUCTION_LABEL = re.compile(r"\b(?:task|instructions?|goal|objective|rules|role|system|guidelines)\b")
 # Names and numbers inside a sentence are most often values.
 _VALUE = re.compile(rf"(?:(?<=[^\W\d][ ,])|(?<=, ))[A-ZÀ-Þ][a-zß-ÿ]+(?: [A-ZÀ-Þ][a-zß-ÿ]+)*|\w*\d\w*|{SLOT}")
 
@@ -76,7 +75,7 @@ def _marks_in(text: str, system: bool) -> Iterator[tuple[str, Rank]]:
             else:
                 rank = Rank.SHARED if in_value and not heads[index - 1] else Rank.INNER
             yield _VALUE.sub("#", head) if any(map(str.isdigit, head)) else head.strip(), rank
-            is_open = bool(_INSTRUCTION_LABEL.search(name_of(head)))
+            is_open = opens_instruction(head)
             in_value = not is_open and not rest.strip() and "</" not in head
         elif RULE.fullmatch(line) or FENCE.fullmatch(line):
             is_open, in_value = False, not in_value

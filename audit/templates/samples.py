@@ -9,8 +9,7 @@ from itertools import pairwise
 from audit.dialects.base import Prompt, Text
 from audit.templates.marks import Marks, marks_of
 from audit.templates.origins import Origin, origin_of
-from audit.templates.pattern import Repeat, interleave, unroll
-from audit.templates.sketch import SLOT, mask
+from audit.templates.sketch import SLOT, mask, stand_in
 from audit.templates.template import Template
 
 # Past these, the middle of a text or of a conversation is data.
@@ -74,11 +73,10 @@ def _grown_since(texts: list[str]) -> set[str]:
 
 def specimen_of(template: Template) -> Sample:
     """A made-up request of this template, to align with real ones."""
-    texts = []
-    for turn, text in enumerate(template.texts):
-        fixed, slots = unroll(text.pattern, [2 for piece in text.pattern if isinstance(piece, Repeat)])
-        in_turn = min(turn, template.lead)
-        texts.append(Text((), text.role, interleave(fixed, [SLOT] * len(slots)), in_turn))
+    texts = [
+        Text((), text.role, stand_in(text.pattern), min(turn, template.lead))
+        for turn, text in enumerate(template.texts)
+    ]
     if template.lead == len(texts):
         texts.append(Text((), "user", SLOT, len(texts)))
     return Sample(tuple(texts), marks_of(texts), template.stop, template.schema_keys)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from audit.templates.numbering import STYLES
-from audit.templates.pattern import Number, Pattern, Piece, Repeat, Slot
+from audit.templates.pattern import Number, Pattern, Piece, Repeat, Slot, interleave, unroll
 
 SLOT = "\ufdd0"
 ONE_LINE_SLOT = "\ufdd1"
@@ -39,6 +39,12 @@ _MOMENT = re.compile(
 def mask(text: str) -> str:
     """Dates and times are data even if they held still while the template was learned."""
     return _MOMENT.sub(SLOT, MARKERS.sub(SLOT, text))
+
+
+def stand_in(pattern: Pattern) -> str:
+    """A text that follows the pattern, with `SLOT` for data and two items in each repeat."""
+    fixed, slots = unroll(pattern, [2 for piece in pattern if isinstance(piece, Repeat)])
+    return interleave(fixed, [SLOT] * len(slots))
 
 
 def to_pattern(sketch: str, names: Iterable[str] = ()) -> Pattern:

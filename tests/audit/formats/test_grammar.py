@@ -118,6 +118,10 @@ def test_a_format_survives_the_store():
         ('<doc id="7">\n{}\n</doc>', {"tag_casing": "upper", "tag_padding": ""}, '<DOC id="7">{}</DOC>'),
         ("- be brief\n  - very\n- Name: {}", {"bullet": "•"}, "• be brief\n  • very\n• Name: {}"),
         ("Read it.\n---\n{}\n---", {"delimiter": "====="}, "Read it.\n=====\n{}\n====="),
+        ("== A ==\n=== Mail ===\n{}", {"delimiter": "-----"}, "== A ==\n----- Mail -----\n{}"),
+        ("Put this into French: {}", {"lead_in_gap": "\n"}, "Put this into French:\n{}"),
+        ('Here is a mail:\r\n"{}"\r\nBe kind.', {"lead_in_gap": " "}, 'Here is a mail: "{}"\r\nBe kind.'),
+        ("请翻译成英文：{}", {"lead_in_gap": "\n\n"}, "请翻译成英文：\n\n{}"),
         ("Read it.\n```\n{}\n```", {"fence": '"""'}, 'Read it.\n"""\n{}\n"""'),
         (
             "Keep to these.\n1. Be brief and kind.\n2. Never promise money.\n{}",
@@ -137,6 +141,11 @@ def test_examples_with_values_below_their_labels_change_with_the_live_block():
     )
     turns = [("user", "Word:\ncat"), ("assistant", "animal"), ("user", "Word:\n{}")]
     assert written(turns, separator=": ").count("Word: ") == 2
+
+
+def test_a_lead_in_changes_in_the_examples_too():
+    turns = [("user", "Say it in French: cat"), ("assistant", "chat"), ("user", "Say it in French: {}")]
+    assert written(turns, lead_in_gap="\n").count("French:\n") == 2
 
 
 def test_a_repeat_is_renumbered_item_by_item():
@@ -170,7 +179,8 @@ def test_values_that_would_do_harm_are_left_out():
     "text",
     [
         "See https://example.com:8080/a at 10:30, mixed 3:1. {}",
-        "Translate the following text into French: {}",
+        "The train leaves at 10:{}",
+        "Explain what `git log: {}` does.",
         "Note: be careful.\n{}",
         "Well - maybe not.\n{}",
     ],

@@ -24,6 +24,11 @@ LOCKED = [
     ("Topic: tea\nPlace: home\nVerdict: fine", "reply_format", "\nVerdict: fine"),
     ("<input>hi</input>\n<output>greeting</output>", "reply_format", "<output>greeting</output>"),
     ("JSON keys: a and b", "reply_format", "JSON keys: a"),
+    ("Reply in this format:\n=== Plan ===\nOne line.", "reply_format", "=== Plan ==="),
+    ("Pick a team.\n\nBilling: invoices\n\nTech: bugs", "reply_format", "\nBilling"),
+    ("Tools:\n- **web_search**: finds pages\n- **Calc**: does sums", "reply_format", "web_search"),
+    ("What follows the colon is data. Put this into French: {}", "named_in_prose", "French: {}"),
+    ("Start at the === line.\n=== Mail ===\n{}", "named_in_prose", "=== Mail ==="),
     ('Read the "notes" first.\nNotes: {}', "named_in_prose", "\nNotes: {}"),
     ("Work from the Notes alone.\nNotes: {}", "named_in_prose", "\nNotes: {}"),
     ("Work from the notes section.\nNotes: {}", "named_in_prose", "\nNotes: {}"),
@@ -53,6 +58,10 @@ LOCKED = [
     ("Check it.\n\nservice:\n  name: {}\nsize: 3", "machine_text", "service:\n  name: {}\nsize: 3"),
     ("Check this YAML.\n\nname: {}\nsize: 3", "machine_text", "name: {}\nsize: 3"),
     ("Test it.\n\nimport os\n# Setup\nx: int", "machine_text", "import os\n# Setup\nx: int"),
+    ("Name it.\n\n@@ -1,2 +1,2 @@\n- {}\n+ {}", "machine_text", "\n- {}\n+ {}"),
+    ("Check it.\n\nGET /{} HTTP/1.1\nHost: {}\nAccept: */*", "machine_text", "\nHost: {}\nAccept: */*"),
+    ("Why?\n\nTraceback (most recent call last):\nKeyError: {}", "machine_text", "\nKeyError: {}"),
+    ("Check it.\n\n# build\nFROM {}\nRUN make", "machine_text", "\n# build\nFROM"),
     ("Read it.\n```\nKey: {}\n- a\n# b\n```", "machine_text", "\nKey: {}\n- a\n# b\n"),
     ("Topic: mail\nFrom: Ada\n- a\n# b\nPlace: home", "not_template", "mail\nFrom: Ada\n- a\n# b\n"),
     ("<mail>\nFrom: Ada\n</mail>\n<mail>\n{}\n</mail>", "not_template", "From: Ada"),
@@ -85,6 +94,7 @@ def test_locked_text_stays_and_other_labels_are_free(text, reason, kept):
         "Use only what is given.\nDocument 1: {}\nDocument 2: {}",
         "Keep to these.\n1. Never share a phone number.\n2. Ask which order it is.",
         "name: {}\nage: {}",
+        "Role: a kind teacher\nTask: mark the essay\nEssay: {}",
     ],
 )
 def test_what_is_not_locked(text):
@@ -101,6 +111,17 @@ def test_a_label_is_locked_in_every_message():
 def test_an_example_turn_changes_only_where_the_live_turn_does():
     turns = [("user", "Mail: hi\nFrom: Ada"), ("assistant", "spam"), ("user", "Mail: {}")]
     assert "MAIL: hi\nFrom: Ada" in Grammar(declare(turns)).build({"casing": "upper"}).display()
+
+
+def test_a_term_of_a_fixed_list_keeps_only_its_casing():
+    grammar = Grammar(declare("Billing: invoices\nTech: bugs\n\nTicket: {}"))
+    layout = grammar.build({"casing": "upper", "separator": " - "})
+    assert layout.display() == "Billing - invoices\nTech - bugs\n\nTICKET - {}"
+
+
+def test_a_lead_in_is_locked_like_a_label():
+    assert reasons(Grammar(declare("Note: {}"), ["note"])) == {"Note:": "configured"}
+    assert reasons(Grammar(declare("Note: {}", stop=["\nNote:"]))) == {"Note:": "stop_sequence"}
 
 
 def test_empty_fields_at_the_end_are_a_form_for_the_reply():

@@ -28,6 +28,7 @@ def learned(*texts):
         '{"op": "classify", "text": "{}", "lang": "{}"}',
         "```\n{}\n```\n\nIt fails with\n```\n{}\n```",
         'Does "{}" follow from the claim that "{}"? Say yes or no.',
+        "Put this into {}:\n\n{}",
         "प्रश्न: {}\nउत्तर:",
     ],
 )
