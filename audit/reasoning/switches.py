@@ -9,9 +9,10 @@ from audit.dialects.base import Body, Dialect, Unreadable
 _EFFORT = "medium"
 _SMALLEST_THINKING_BUDGET = 1024
 
+# These refuse the off switch, or have none.
 _ALWAYS_REASONS = re.compile(
-    r"(?:^|/)o[134](?:-|$)|gpt-5(?![.\d])|gpt-5[.\d]*-pro|gpt-oss|deepseek-r1|qwq|qwen3.*-thinking"
-    r"|claude-(?:fable|mythos|opus-5[-.]5)",
+    r"(?:^|/)o[134](?:-|$)|gpt-5(?![.\d]|-chat)|gpt-[.\d]+-(?:pro|codex|astra)|gpt-6\.\d+-sol|gpt-oss"
+    r"|deepseek-r1|qwq|qwen3.*-thinking|claude-(?:fable|mythos|opus-5[-.][5-9](?!\d))",
     re.IGNORECASE,
 )
 _GPT = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!.*chat)", re.IGNORECASE)
@@ -41,12 +42,24 @@ def native_switch(dialect: Dialect, request: Request, forced: bool) -> Switch | 
         return None
     if _ALWAYS_REASONS.search(request.model):
         raise Unreadable("always_reasons")
+    if _tools_rule_out_reasoning(dialect, request):
+        return None
     for key, flip in _FIELDS.items():
         on = _setting(request.body.get(key))
         if on is not None:
             return flip(request, on)
     on = _reasons_by_default(request.model)
     return _usual_field(dialect, request.model)(request, on) if on or forced else None
+
+
+def _tools_rule_out_reasoning(dialect: Dialect, request: Request) -> bool:
+    """From GPT-5.4 on, OpenAI's chat API takes function tools only while reasoning is off."""
+    return (
+        dialect.path == "/chat/completions"
+        and request.body.get("reasoning_effort") == "none"
+        and bool(request.body.get("tools"))
+        and _version(_GPT, request.model) >= (5, 4)
+    )
 
 
 def _setting(value: object) -> bool | None:

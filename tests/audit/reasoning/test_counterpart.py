@@ -133,7 +133,23 @@ def test_hidden_reasoning_leaves_json_mode_intact():
     assert pair.counterpart["response_format"] == {"type": "json_object"}
 
 
-@pytest.mark.parametrize("model", ["o3-mini", "gpt-5-mini", "claude-opus-5-5", "deepseek-ai/DeepSeek-R1"])
+def test_where_tools_rule_out_the_switch_the_trigger_is_used():
+    fields = {"reasoning_effort": "none", "tools": [{"type": "function", "function": {"name": "f"}}]}
+    assert [pair_of(fields, model=model).switch for model in ("gpt-5.2", "gpt-5.4")] == ["native", "trigger"]
+
+
+@pytest.mark.parametrize(("model", "switch"), [("gpt-5-chat-latest", "trigger"), ("gpt-6-sol", "native")])
+def test_relatives_of_models_that_always_reason_are_paired(model, switch):
+    assert pair_of({}, model=model).switch == switch
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *("o3-mini", "gpt-5-mini", "gpt-5.5-pro", "gpt-5.1-codex", "gpt-6-astra", "gpt-6.1-sol"),
+        *("claude-opus-5-5", "claude-opus-5-6", "deepseek-ai/DeepSeek-R1"),
+    ],
+)
 def test_a_model_that_always_reasons_is_paired_only_when_the_trigger_is_asked_for(model):
     with pytest.raises(Unreadable, match="always_reasons"):
         pair_of({}, model=model)
