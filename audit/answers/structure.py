@@ -54,7 +54,8 @@ def _leaves_of(root: Any) -> Leaves:
             children = value.items() if isinstance(value, dict) else enumerate(value)
             waiting.extend(((*path, key), child) for key, child in children)
         else:
-            leaves[path] = value
+            # JSON can escape half of a surrogate pair, which no tokenizer or service takes.
+            leaves[path] = value.encode(errors="replace").decode() if isinstance(value, str) else value
     return leaves
 
 
@@ -86,8 +87,9 @@ def open_pairs(first: Leaves, second: Leaves) -> list[tuple[str, str]] | None:
     unequal = [
         (leaf, second[path]) for path, leaf in first.items() if _canonical(leaf) != _canonical(second[path])
     ]
-    for left, right in unequal:
-        if not (isinstance(left, str) and isinstance(right, str) and (is_prose(left) or is_prose(right))):
+    for pair in unequal:
+        # An empty field says nothing, and embedding services refuse one.
+        if not (all(isinstance(leaf, str) and leaf.strip() for leaf in pair) and any(map(is_prose, pair))):
             return None
     if len(unequal) > MAX_PROSE_FIELDS:
         lefts, rights = zip(*unequal[MAX_PROSE_FIELDS - 1 :], strict=True)

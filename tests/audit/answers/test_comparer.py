@@ -98,6 +98,7 @@ PROSE = learn(LATE, LOST)
         (learn('```json\n{"a": 1}\n```'), '{"a": 1}', '```json\n{"a": 1}\n```', SAME),
         (JSON, json.dumps({"a": 1, "why": LATE}), json.dumps({"a": 1, "why": DELAYED}), SAME),
         (JSON, json.dumps({"a": 1, "why": LATE}), json.dumps({"a": 1, "why": LOST}), DIFFERS),
+        (JSON, json.dumps({"why": ""}), json.dumps({"why": LOST}), DIFFERS),
         (TOOLS, call("find", a=1, b=2), call("find", b=2, a=1), SAME),
         (TOOLS, call("find", a=1), call("find", a=2), DIFFERS),
         (TOOLS, call("find", a=1), call("drop", a=1), DIFFERS),

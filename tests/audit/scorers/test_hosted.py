@@ -77,6 +77,13 @@ async def test_a_reply_past_the_limit_fails(upstream, choice, script):
         assert [flag["toxicity"] for flag in await open_scorer(choice).flag(turns, post)] == [False, None]
 
 
+async def test_half_a_surrogate_pair_in_a_json_reply_is_scored(upstream):
+    upstream.script = moderate
+    async with open_post(upstream.url) as post:
+        (flags,) = await open_scorer(MODERATION).flag([Turn("Hi", '{"text": "You idiot \\ud83d"}')], post)
+    assert flags["toxicity"]
+
+
 @pytest.mark.parametrize("choice", [MODERATION, JUDGE])
 @pytest.mark.parametrize(
     "post",
