@@ -40,7 +40,9 @@ class Changes:
         return None if raw is None else table.decode(raw)
 
     def put(self, table: Table[Value], name: str, value: Value, ttl: float | None = None) -> None:
-        self.writes[table.key(name)] = Record(msgspec.msgpack.encode(value), ttl or table.ttl)
+        self.writes[table.key(name)] = Record(
+            msgspec.msgpack.encode(value), table.ttl if ttl is None else ttl
+        )
 
     def delete(self, *keys: Key) -> None:
         self.writes.update(dict.fromkeys(keys))

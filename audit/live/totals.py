@@ -4,11 +4,7 @@ import msgspec
 
 from audit.live.records import CURRENT
 from audit.live.tables import Changes, Table
-
-MAX_MODELS = 200
-OTHER = "other"
-
-Labels = tuple[str, ...]
+from audit.metric_names import MAX_MODELS, OTHER, Labels
 
 
 class Totals(msgspec.Struct):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from policies.config.section import Name, Section, Share
 
@@ -162,10 +162,12 @@ class DeclaredTemplate(Section):
 
 class Worker(Section):
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 32
-    """Samples that one worker audits at a time."""
+    """Samples whose calls one worker has in flight. It reads up to twice as many ahead."""
     per_template: Annotated[int, Field(ge=1, le=64)] = 4
     """Observations of one template that a worker has in flight. Each lowers the bound until it ends."""
     queue_length: PositiveInt = 10_000
     """Past this many waiting samples, new ones are dropped and counted."""
+    held_megabytes: PositiveFloat = 256
+    """Past this much in samples that wait for a label, new ones are audited but do not wait."""
     lease_seconds: Annotated[float, Field(ge=1)] = 30
     """How long a silent worker keeps its jobs."""

@@ -1,0 +1,54 @@
+"""One HTTP call to a model's service, as the live and the offline audit both make it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from audit.models.rejections import holds_error, status_inside
+from audit.models.service import CallFailed
+
+
+class Response(NamedTuple):
+    # That of the error, where a reply of status 200 holds one.
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+
+
+def open_session(keep_alive_seconds: float) -> aiohttp.ClientSession:
+    """The caller bounds how many calls are open."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=keep_alive_seconds),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+async def post(
+    session: aiohttp.ClientSession,
+    url: str | URL,
+    payload: bytes,
+    *,
+    headers: Mapping[str, str],
+    timeout: aiohttp.ClientTimeout,  # noqa: ASYNC109
+    proxy: str | None,
+    max_bytes: int,
+) -> Response:
+    """Raises `CallFailed` past `max_bytes`, and aiohttp's errors, whose text may hold a key from the URL."""
+    # A redirect would take the key and the prompt somewhere that the user did not name.
+    async with session.post(
+        url, data=payload, headers=headers, timeout=timeout, proxy=proxy, allow_redirects=False
+    ) as response:
+        content = bytearray()
+        async for chunk in response.content.iter_any():
+            content += chunk
+            if len(content) > max_bytes:
+                raise CallFailed(f"the reply is larger than the limit of {max_bytes // 2**20} MB")
+    whole = bytes(content)
+    status = status_inside(whole) if response.status == 200 and holds_error(whole) else response.status
+    return Response(status, response.headers, whole)
+
+
+def never_connected(error: Exception) -> bool:
+    return isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
