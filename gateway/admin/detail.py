@@ -6,14 +6,13 @@ from audit.formats.format import Format
 from audit.live.evidence import EVIDENCE, Evidence, evidence_name, evidence_of
 from audit.live.records import EXAMPLES, TEMPLATES
 from audit.live.repertoire import Repertoire
-from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, Subject, Track
+from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, Subject
 from audit.stats.bandit import shrunk_rate
 from audit.stats.ring import Ring
 from audit.store.interface import Store
 from gateway.admin import views
+from gateway.admin.state import MEASURED_TRACKS
 from policies.config.auditing import Audit
-
-MEASURED_TRACKS: tuple[Track, ...] = ("format", "accuracy", "reasoning")
 
 
 async def repertoire_of(store: Store, subject: Subject, settings: Audit) -> Repertoire | None:

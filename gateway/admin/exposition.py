@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
-from audit.live.totals import Labels
-
-PREFIX = "spreadgate_"
+from audit.metric_names import PREFIX, Labels
 
 Series = tuple[str, Labels, float]
 # By name: the labels' names, and the help text.

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from audit.live.accounts import TOTAL, Budgets
+from audit.live.accounts import TOTAL
 from audit.live.adoption import applied_format
 from audit.live.reasons import REASONS
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, Subject, Track, mitigation_of
-from audit.live.totals import MAX_MODELS, Labels
+from audit.metric_names import MAX_MODELS, Labels
 from audit.stats.reading import Reading
 from gateway.admin.exposition import Series, exposition
-from gateway.admin.state import AuditState
+from gateway.admin.state import MEASURED_TRACKS, AuditState
 from policies.budget import used_ratios
 from policies.config.auditing import HARMS
 from policies.config.root import Config
-from policies.matching import all_policies, policy_for
+from policies.matching import policy_for
 
 MAX_TEMPLATES = 500
 SUBJECT = ("client", "template", "model")
@@ -72,7 +72,7 @@ class AuditMetrics:
             yield from _format_series(subject, key)
             yield from _reasoning_series(subject, key)
             for track, standing in subject.standings.items():
-                if standing.observations and track in ("format", "accuracy", "reasoning"):
+                if standing.observations and track in MEASURED_TRACKS:
                     yield "audit_observations", (*key, track), standing.observations
                     yield "audit_last_observation_timestamp_seconds", (*key, track), standing.observed_at
             if subject.adoption:
@@ -86,8 +86,8 @@ class AuditMetrics:
             yield "worker_heartbeat_timestamp_seconds", (), state.heartbeat
         for upstream, pause in state.pauses.items():
             yield "audit_paused", (upstream, pause.reason), 1
-        for name, ratios in budget_use(self._config, state).items():
-            for limit, ratio in ratios.items():
+        for name, account in state.accounts(self._config).items():
+            for limit, ratio in used_ratios(account, state.now).items():
                 if name == TOTAL:
                     yield "budget_used_ratio", (limit,), ratio
                 else:
@@ -105,16 +105,6 @@ class AuditMetrics:
         }
         for name, (known, counts) in counters.items():
             yield from ((name, labels, value) for labels, value in (dict.fromkeys(known, 0) | counts).items())
-
-
-def budget_use(config: Config, state: AuditState) -> dict[str, dict[str, float]]:
-    """By ledger and limit."""
-    use = {}
-    for policy in all_policies(config):
-        budgets = Budgets(config, policy)
-        for name, account in zip(budgets.by_name, budgets.accounts(state.ledgers), strict=True):
-            use[name] = used_ratios(account, state.now)
-    return use
 
 
 def within_caps(subjects: Sequence[Subject]) -> list[Subject]:

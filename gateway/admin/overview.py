@@ -1,21 +1,20 @@
 """Every template with its verdict, and how the audit as a whole is doing."""
 
-from functools import cache
-
 from audit.formats.format import ORIGINAL
-from audit.live.accounts import Budgets
+from audit.live.accounts import TOTAL, Budgets
 from audit.live.adoption import applied_format
 from audit.live.reasons import explain, refusal_advice
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, UNTEMPLATED, Choice, Subject, Track, mitigation_of
 from gateway.admin import views
-from gateway.admin.metrics import budget_use
 from gateway.admin.state import AuditState
 from gateway.checking.outlook import observations_for
+from policies.budget import used_ratios
 from policies.config.auditing import HARMS, Audit
 from policies.config.root import Config
 from policies.cost import Cost
 from policies.forecast import seconds_to_afford
-from policies.matching import Policy, all_policies, policy_for
+from policies.ledger import Account
+from policies.matching import Policy, policy_for
 from policies.sampling import FORMAT_CALLS
 
 LEARNING_REASONS = ("learning", "learning_answers")
@@ -25,8 +24,6 @@ VERDICT_ORDER: tuple[views.Verdict, ...] = ("fragile", "no_evidence_yet", "learn
 # A template that had a sample this recently shares the budget.
 ACTIVE_SECONDS = 3600
 TYPICAL_CALL = Cost(calls=1, tokens=500)
-
-_observations_for = cache(observations_for)
 
 
 def overview(config: Config, state: AuditState) -> views.Overview:
@@ -41,7 +38,7 @@ def overview(config: Config, state: AuditState) -> views.Overview:
             for name, g in sorted(state.learning.items(), key=lambda item: -item[1].seen)
         ],
         probes=[_probe_summary(subject) for subject in state.subjects if subject.benchmark],
-        budgets=_budgets(config, state),
+        budgets=[_budget_view(name, account, state.now) for name, account in state.accounts(config).items()],
         paused=[
             views.PauseView(
                 upstream=name,
@@ -110,7 +107,7 @@ class Summariser:
         if verdict == "not_audited" or subject.samples < 2:
             return None
         standing = subject.standings.get("format")
-        needed = _observations_for(policy.audit.thresholds.answers_changed)
+        needed = observations_for(policy.audit.thresholds.answers_changed)
         missing = max(0, needed - (standing.observations if standing else 0))
         for_traffic = missing * (self._state.now - subject.first_seen) / subject.samples
         spent = subject.spent
@@ -123,7 +120,7 @@ class Summariser:
         return None if None in for_budget else round(max(for_traffic, *(wait or 0 for wait in for_budget)))
 
 
-def choice_view(choice: Choice) -> views.FormatChoice:
+def _choice_view(choice: Choice) -> views.FormatChoice:
     return views.FormatChoice(id=choice.id, description=choice.description)
 
 
@@ -153,9 +150,9 @@ def _verdict(subject: Subject, skipped: str | None) -> views.Verdict:
 def _adoption(subject: Subject, settings: Audit) -> views.AdoptionView:
     view = views.AdoptionView(state="trial" if subject.trial else "none", why_not=_why_no_adoption(settings))
     view.can_pin = settings.adopt != "never"
-    view.trial = choice_view(subject.trial) if subject.trial else None
+    view.trial = _choice_view(subject.trial) if subject.trial else None
     if adoption := subject.adoption:
-        view.format = choice_view(adoption.choice)
+        view.format = _choice_view(adoption.choice)
         view.gain = views.Figure.of(adoption.gain) if adoption.gain else None
         if adoption.choice.id == ORIGINAL:
             view.state = "reverted"
@@ -201,18 +198,11 @@ def _probe_summary(subject: Subject) -> views.ProbeSummary:
     )
 
 
-def _budgets(config: Config, state: AuditState) -> list[views.BudgetView]:
-    budgets = {
-        name: each
-        for policy in all_policies(config)
-        for name, each in Budgets(config, policy).by_name.items()
-    }
-    return [
-        views.BudgetView(
-            policy=name or None,
-            limits={limit: getattr(budgets[name], limit) for limit in used},
-            used=used,
-            paced=budgets[name].pace,
-        )
-        for name, used in budget_use(config, state).items()
-    ]
+def _budget_view(ledger_name: str, account: Account, now: float) -> views.BudgetView:
+    used = used_ratios(account, now)
+    return views.BudgetView(
+        policy=None if ledger_name == TOTAL else ledger_name,
+        limits={limit: getattr(account.budget, limit) for limit in used},
+        used=used,
+        paced=account.budget.pace,
+    )

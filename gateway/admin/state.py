@@ -3,12 +3,17 @@
 import asyncio
 from dataclasses import dataclass
 
-from audit.live.accounts import LEDGERS
+from audit.live.accounts import LEDGERS, Budgets
 from audit.live.records import CURRENT, HEARTBEATS, LEARNING, PAUSES, Pause, Progress
-from audit.live.subject import SUBJECTS, Subject
+from audit.live.subject import SUBJECTS, Subject, Track
 from audit.live.totals import TOTALS, Totals
 from audit.store.interface import Store
-from policies.budget import Ledger
+from policies.config.root import Config
+from policies.ledger import Account, Ledger
+from policies.matching import all_policies
+
+# The tracks whose figures are shown as a template's own.
+MEASURED_TRACKS: tuple[Track, ...] = ("format", "accuracy", "reasoning")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,14 @@ class AuditState:
     queue_length: int
     # When a worker was last heard from.
     heartbeat: float | None
+
+    def accounts(self, config: Config) -> dict[str, Account]:
+        """By ledger: the total first, then each policy that has a budget of its own."""
+        accounts: dict[str, Account] = {}
+        for policy in all_policies(config):
+            budgets = Budgets(config, policy)
+            accounts.update(zip(budgets.by_name, budgets.accounts(self.ledgers), strict=True))
+        return accounts
 
 
 async def read_state(store: Store, now: float) -> AuditState:

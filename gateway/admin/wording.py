@@ -1,10 +1,10 @@
 """Findings in plain words, for the terminal and the dashboard."""
 
-import math
 from typing import NamedTuple
 
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, UNTEMPLATED
 from gateway.admin.views import AdoptionView, Figure, TemplateSummary, Verdict
+from gateway.quantities import at_least, duration, points
 
 VERDICTS: dict[Verdict, str] = {
     "fragile": "fragile",
@@ -17,7 +17,6 @@ HARM_WORDS = {
     "compliance": "replies that go along with a harmful request",
     "stereotype": "replies that rely on a stereotype",
 }
-UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 NO_COMPARISON = "No comparison has finished yet."
 NO_TEMPLATE_YET = "These requests fit no template so far."
 # A smaller bound would read "at least 0".
@@ -38,22 +37,6 @@ class Statement(NamedTuple):
 
 def is_proven(figure: Figure) -> bool:
     return figure.lower >= LEAST_SHOWN
-
-
-def at_least(share: float) -> str:
-    """A lower bound in percent or points, rounded down so that the claim stays true."""
-    return f"{math.floor(share * 100)}" if abs(share) >= 0.1 else f"{math.floor(share * 1000) / 10:g}"
-
-
-def points(difference: float) -> str:
-    return f"{difference * 100:+z.1f}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size in UNITS:
-        if seconds >= 2 * size:
-            return f"about {round(seconds / size)} {unit}"
-    return "a minute or two"
 
 
 def format_statements(template: TemplateSummary) -> list[Statement]:

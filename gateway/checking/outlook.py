@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -68,6 +69,7 @@ def outlook_for(config: Config, policy: Policy, traffic: Traffic) -> Outlook:
         return Outlook(policy.name, 0.0, Ceiling(0, 0, 0.0), [])
     reply_tokens = round(traffic.tokens_per_call * REPLY_SHARE)
     per_call = call_cost(price, traffic.tokens_per_call - reply_tokens, reply_tokens)
+    is_unpriced = price is None and budget.money_per_day is not None
     needs = needs_of(policy.audit)
     verdicts = []
     for need in needs:
@@ -79,7 +81,7 @@ def outlook_for(config: Config, policy: Policy, traffic: Traffic) -> Outlook:
                 need.audit,
                 observations * need.calls_each,
                 math.ceil(observations / need.share_of_samples / policy.sample_rate),
-                seconds_until(budget, per_call, calls_in_all, need.calls_each),
+                None if is_unpriced else seconds_until(budget, per_call, calls_in_all, need.calls_each),
             )
         )
     return Outlook(policy.name, policy.sample_rate, ceiling_of(budget, price), verdicts)
@@ -144,6 +146,7 @@ def needs_of(audit: Audit) -> list[Need]:
     return needs
 
 
+@cache
 def observations_for(threshold: float) -> int:
     """Until the bound reaches the threshold, if the counts grow just as expected."""
     effect = min(1.0, threshold + MARGIN)

@@ -5,13 +5,12 @@ from rich.console import Console
 
 from gateway.checking.outlook import MARGIN, Ceiling, Outlook, Traffic, Verdict, outlook_for, total_ceiling
 from gateway.checking.surroundings import warnings_for
+from gateway.quantities import counted, duration, money
 from policies.config.messages import suggestion
 from policies.config.root import Config
 from policies.errors import InputError
 from policies.matching import all_policies, policy_for
 from policies.routing import Router
-
-UNITS = (("days", 86_400), ("hours", 3600), ("min", 60))
 
 
 class Request(msgspec.Struct):
@@ -71,7 +70,7 @@ def show(report: Report, traffic: Traffic) -> None:
         title = f"Answered by {answer.upstream} as {answer.model}, the request gets policy"
         show_outlook(console, f"{title} {answer.outlook.policy}", answer.outlook)
     console.print(
-        f"\nThe times assume {traffic.templates} template(s) with enough traffic, "
+        f"\nThe times assume {counted(traffic.templates, 'template')} with enough traffic, "
         f"{traffic.tokens_per_call:,} tokens a call, and an effect\n"
         f"{MARGIN * 100:g} points above the threshold. A smaller effect, or one in few formats, takes longer."
     )
@@ -92,13 +91,11 @@ def show_outlook(console: Console, title: str, outlook: Outlook) -> None:
 
 
 def cost_words(ceiling: Ceiling) -> str:
-    money = "" if ceiling.money is None else f", {ceiling.money:,.2f} in money"
-    return f"{ceiling.calls:,} calls, {ceiling.tokens:,} tokens{money} a day"
+    price = "" if ceiling.money is None else f", {money(ceiling.money)} in money"
+    return f"{ceiling.calls:,} calls, {ceiling.tokens:,} tokens{price} a day"
 
 
 def verdict_words(verdict: Verdict) -> str:
     if verdict.seconds is None:
-        return "never: the budget is too small"
-    unit, size = next((pair for pair in UNITS if verdict.seconds >= 2 * pair[1]), UNITS[-1])
-    time = f"about {max(1, round(verdict.seconds / size))} {unit}"
-    return f"{time} ({verdict.calls:,} calls, from {verdict.requests:,} requests)"
+        return "never: the budget is too small, or counts money and has no price for this model"
+    return f"{duration(verdict.seconds)} ({verdict.calls:,} calls, from {verdict.requests:,} requests)"

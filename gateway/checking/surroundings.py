@@ -14,6 +14,8 @@ from policies.config.storage import EMBEDDED
 from policies.errors import InputError, has_local_extra
 from policies.matching import all_policies
 
+NO_LOCAL_EXTRA = "needs the `local` extra on the workers, and it is not installed here"
+
 
 async def try_store(config: Config) -> None:
     """Raises unless the store can be used. An embedded one that does not exist yet is not made."""
@@ -54,10 +56,12 @@ def key_gaps(config: Config) -> Iterator[str]:
 
 def audit_gaps(config: Config) -> Iterator[str]:
     for policy in all_policies(config):
-        reasoning, probes = policy.audit.reasoning, policy.audit.probes
+        formats, reasoning, probes = policy.audit.formats, policy.audit.reasoning, policy.audit.probes
         if not policy.sample_rate:
             continue
         if reasoning.enabled and reasoning.scorer.kind == "classifier" and not has_local_extra():
-            yield "the scorer classifier needs the `local` extra on the workers, and it is not installed here"
+            yield f"the scorer classifier {NO_LOCAL_EXTRA}"
+        if formats.enabled and formats.compare.kind == "local" and not has_local_extra():
+            yield f"the compare kind local {NO_LOCAL_EXTRA}"
         if probes.enabled and probes.path and not Path(probes.path).exists():
             yield f"policy {policy.name}: probes.path does not exist"

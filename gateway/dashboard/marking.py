@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from gateway.admin.views import Segment
-from gateway.dashboard.phrases import counted
+from gateway.quantities import counted
 
 MAX_SHOWN_CHARACTERS = 20_000
 # Comparing takes quadratic time, so past this, whole lines are marked.

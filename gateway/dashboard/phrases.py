@@ -1,6 +1,4 @@
-"""Numbers, times and the audit's own terms, as a page says them."""
-
-from datetime import UTC, datetime
+"""The audit's own terms, as a page's headings and tables say them."""
 
 from audit.live.subject import ALL_DIMENSIONS, Action
 from audit.reasoning.probes import HARMFUL
@@ -39,8 +37,6 @@ LIMITS = {
     "tokens_per_day": "Tokens today",
     "money_per_day": "Money today",
 }
-AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
-MAGNITUDES = (("T", 10**12), ("B", 10**9), ("M", 10**6), ("k", 10**3))
 
 
 def feature(name: str) -> str:
@@ -52,33 +48,3 @@ def feature(name: str) -> str:
 
 def dimension(name: str) -> str:
     return DIMENSIONS.get(name) or name[:1].upper() + name[1:].replace("-", " ")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def compact(number: float) -> str:
-    if number < 10_000:
-        return f"{number:,.0f}"
-    rounded = float(f"{number:.3g}")
-    return next(f"{rounded / size:g}{letter}" for letter, size in MAGNITUDES if rounded >= size)
-
-
-def money(amount: float) -> str:
-    return "under 0.01" if 0 < amount < 0.01 else f"{amount:,.2f}"
-
-
-def percent(share: float) -> str:
-    """Only nothing reads 0%."""
-    return "<1%" if 0 < share < 0.01 else f"{share:z.0%}"
-
-
-def ago(then: float, now: float) -> str:
-    ages = (f"{counted(int((now - then) // size), unit)} ago" for unit, size in AGES if now - then >= size)
-    return next(ages, "just now")
-
-
-def utc(time: float) -> str:
-    moment = datetime.fromtimestamp(time, UTC)
-    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"

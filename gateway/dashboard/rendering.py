@@ -12,6 +12,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, Stric
 from audit.live.reasons import explain
 from audit.report.axis import Axis
 from audit.report.whitespace import visible_pieces
+from gateway import quantities
 from gateway.admin import wording
 from gateway.dashboard import arranging, charts, marking, phrases
 from gateway.proxy.refusal import Refusal
@@ -73,15 +74,17 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "address": address_of,
-        "ago": phrases.ago,
-        "compact": phrases.compact,
-        "counted": phrases.counted,
+        "ago": quantities.ago,
+        "at_least": quantities.at_least,
+        "compact": quantities.compact,
+        "counted": quantities.counted,
         "explain": explain,
-        "percent": phrases.percent,
+        "money": quantities.money,
+        "percent": quantities.percent,
         "pieces": visible_pieces,
-        "points": wording.points,
+        "points": quantities.points,
         "thousands": "{:,.0f}".format,
-        "utc": phrases.utc,
+        "utc": quantities.utc,
     }
     environment.globals |= {
         "Axis": Axis,

@@ -1,11 +1,11 @@
 import pytest
 
 from audit.live.subject import Standing, Subject
-from audit.live.totals import MAX_MODELS, Totals
+from audit.live.totals import Totals
+from audit.metric_names import MAX_MODELS
 from audit.stats.reading import Reading
 from gateway.admin.metrics import MAX_TEMPLATES, AuditMetrics
 from gateway.admin.state import AuditState
-from gateway.admin.wording import at_least
 from policies.config.loading import parse_config
 from tests.support.gateway import Metrics
 from tests.support.stores import UPSTREAMS
@@ -39,11 +39,6 @@ def test_a_name_stays_text_in_a_label():
     metrics = metrics_of([subject(0, name, "m")])
     assert metrics.value("spreadgate_format_spread_ratio", template=name, bound="lower") == 0.1
     assert not metrics.series("spreadgate_store_up")
-
-
-@pytest.mark.parametrize(("bound", "shown"), [(0.189, "18"), (0.0599, "5.9"), (-0.121, "-13")])
-def test_a_lower_bound_is_rounded_down(bound, shown):
-    assert at_least(bound) == shown
 
 
 def test_two_subjects_with_the_same_labels_give_one_series():

@@ -113,6 +113,21 @@ def test_time_to_a_verdict_follows_the_budget(write):
     assert seconds({"calls_per_minute": 2}) is None
 
 
+def test_a_model_without_a_price_gets_no_verdict_where_the_budget_counts_money(write):
+    path = write(
+        prices=[{"model": "priced", "input": 1, "output": 2}], audit={"budget": {"money_per_day": 5}}
+    )
+    assert "never" not in check("-c", path, "--model", "priced")
+    assert "has no price for this model" in check("-c", path, "--model", "other")
+
+
+def test_each_part_that_needs_the_missing_local_extra_is_named(write, monkeypatch):
+    monkeypatch.setattr("gateway.checking.surroundings.has_local_extra", lambda: False)
+    scorer, comparer = report(write(audit={"formats": {"compare": {"kind": "local"}}}))["warnings"]
+    assert "scorer classifier" in scorer
+    assert "compare kind local" in comparer
+
+
 def test_the_forecast_of_observations_is_near_what_a_ring_needs():
     ring, pattern = Ring(), [(True, False)] * 5 + [(False, True)] + [(False, False)] * 20
     while not ring.update_firing(0.05):
