@@ -17,6 +17,7 @@ import spreadgate
 from policies.config.loading import parse_config
 from policies.config.root import Config
 from tests.support.gateway import Gateway
+from tests.support.processes import require_program
 from tests.support.upstream import ScriptedUpstream
 from tests.support.worlds import Model
 
@@ -49,6 +50,8 @@ def gateway():
 
 @pytest.mark.parametrize(("language", "code"), blocks("bash", "python"))
 def test_a_block_runs(language, code, gateway, tmp_path):
+    if "curl " in code:
+        require_program("curl")
     for folder in ("examples", "policies"):
         shutil.copytree(
             ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.py", "__pycache__")

@@ -1,12 +1,20 @@
 """Running the real command, and waiting for real processes."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 
+import pytest
+
 COMMAND = [sys.executable, "-m", "spreadgate"]
+
+
+def require_program(*names):
+    """The path of the first of these programs that is installed."""
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]}")
 
 
 def run_cli(*arguments, cwd=None, env=None, timeout=240):

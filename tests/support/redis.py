@@ -1,23 +1,16 @@
 """A real redis-server on a free port."""
 
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
-import pytest
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.support.processes import free_port, wait_for
+from tests.support.processes import free_port, require_program, wait_for
 
 PASSWORD_ENV = "TEST_REDIS_PASSWORD"
-
-
-def require_program(*names):
-    """The path of the first of these programs that is installed."""
-    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]}")
 
 
 def make_certificate(folder):

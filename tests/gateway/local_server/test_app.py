@@ -7,7 +7,6 @@ import aiohttp
 import openai
 import pytest
 
-from gateway.local_server.app import MAX_BODY_BYTES
 from tests.support.processes import wait_for
 from tests.support.tiny_models import plain_logprobs, transformers
 
@@ -168,7 +167,9 @@ def test_the_edges_of_the_limits(server):
     assert server.complete("", max_tokens=1).usage.total_tokens == 2
     with pytest.raises(openai.BadRequestError, match=f"context is {CONTEXT} tokens"):
         server.chat("1" * CONTEXT)
+    body = b'{"prompt": "Hi", "max_tokens": 0}'.ljust(4 * 2**20)
+    assert server.client.post("/completions", content=body, cast_to=object)["usage"]["total_tokens"] == 1
     with pytest.raises(openai.APIStatusError, match="413"):
-        server.complete("a" * MAX_BODY_BYTES)
+        server.client.post("/completions", content=body + b" ", cast_to=object)
     with pytest.raises(openai.NotFoundError, match="a local model serves"):
         server.client.embeddings.create(model="any", input="Hi")

@@ -43,6 +43,7 @@ def read(kind, **fields):
         (CompletionParameters, {"prompt": ["a"] * 129}, "prompt"),
         (CompletionParameters, {"prompt": ["a"] * 3, "n": 43}, "n"),
         (CompletionParameters, {"n": 129}, "n"),
+        (CompletionParameters, {"logprobs": 21}, "logprobs"),
         (CompletionParameters, {"max_tokens": -1}, "max_tokens"),
         (CompletionParameters, {"max_tokens": "5"}, "max_tokens"),
         (CompletionParameters, {"temperature": 2.1}, "temperature"),
@@ -57,6 +58,14 @@ def test_a_parameter_is_refused_by_name(kind, fields, param):
         read(kind, **fields)
     assert (refused.value.status, refused.value.param) == (400, param)
     assert str(refused.value).startswith(param)
+
+
+def test_a_request_at_every_limit_is_followed():
+    most = {"stop": ["a" * 1000] * 16, "logit_bias": dict.fromkeys(range(1024), 100)}
+    completion = read(CompletionParameters, prompt=["a"] * 64, n=2, logprobs=20, **most)
+    chat = read(ChatParameters, messages=[HI] * 2048, n=128, logprobs=True, top_logprobs=20, **most)
+    assert (len(completion.prompts), len(chat.prompts[0])) == (64, 2048)
+    assert completion.alternatives == chat.alternatives == 20
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from audit.models.local.model import LocalModel
-from audit.models.local.perplexity import MAX_CHARACTERS, measure_perplexity, sliding_windows
+from audit.models.local.perplexity import check_text, measure_perplexity, sliding_windows
 from gateway.cli.main import build_app
 from policies.errors import InputError
 from tests.support.tiny_models import CONTEXT, plain_logprobs, save_tiny_model
@@ -53,7 +53,7 @@ def test_windows_are_weighted_by_their_tokens(llama):
     [
         ("", {}, "empty"),
         ("a", {}, "one token"),
-        pytest.param("a" * (MAX_CHARACTERS + 1), {}, "limit", id="too long"),
+        pytest.param("a" * 10_000_001, {}, "limit", id="too long"),
         (TEXT, {"window": CONTEXT + 1}, "context"),
         (TEXT, {"window": 4, "stride": 4}, "below the window"),
     ],
@@ -61,6 +61,10 @@ def test_windows_are_weighted_by_their_tokens(llama):
 def test_bad_input_is_explained(llama, text, settings, message):
     with pytest.raises(InputError, match=message):
         measure_perplexity(llama[0], text, **settings)
+
+
+def test_a_text_at_the_limit_is_taken():
+    assert check_text("a" * 10_000_000) is None
 
 
 def test_an_encoder_decoder_is_refused(tmp_path):
