@@ -17,8 +17,7 @@ from gateway.proxy.rates import RateLimits
 from gateway.proxy.refusal import Refusal, drop_frames
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
-from gateway.tap.feedback import MAX_FEEDBACK_BYTES
-from gateway.tap.interface import Tap
+from gateway.tap.interface import MAX_FEEDBACK_BYTES, Tap
 from policies.access import is_restricted
 from policies.config.traffic import Client
 
@@ -89,7 +88,8 @@ class ProxyApp:
         try:
             if path.rest == "/feedback" and exchange.method == "POST":
                 body = await self._intake.read(exchange, setup, MAX_FEEDBACK_BYTES)
-                await exchange.answer(*await self._tap.feedback(client.name, body))
+                self._tap.feedback(client.name, body)
+                await exchange.answer(200, b'{"status":"accepted"}')
                 return
             self._rates.admit(client)
             if path.rest == "/models" and exchange.method == "GET" and needs_merging(setup, client):
@@ -116,5 +116,8 @@ class ProxyApp:
         if (plan := setup.router.plan_for(exchange.model)) is None:
             named = f"the model {exchange.model!r}" if exchange.model else "a request that names no model"
             raise Refusal(404, "model_not_found", f"No route matches {named}.")
+        if request.encoding and any(stop.model for stop in plan.listed):
+            # An alias is written into the inflated body, which then stays for as long as the call.
+            self._intake.hold(exchange, setup, len(request.inflated(setup.body_limit)))
         dialect = path.dialect if exchange.method == "POST" else None
         return Forwarding(setup, self._tap, exchange, request, dialect, plan)

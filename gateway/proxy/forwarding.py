@@ -16,13 +16,12 @@ from gateway.proxy.relay import Relay
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
 from gateway.proxy.upstream import UpstreamClient
-from gateway.tap.interface import Decision, Tap
+from gateway.tap.interface import NOT_SAMPLED, Tap
 from policies.routing import MAX_BACKOFF_SECONDS, RETRY_STATUSES, Plan, Stop
 from policies.upstreams import without_credentials
 
 logger = logging.getLogger(__name__)
 
-NOT_SAMPLED = Decision(sampled=False)
 STRAIN_SECONDS = 5.0
 MAX_STRAIN_SECONDS = 3600.0
 MAX_TEMPLATE_NAME = 200

@@ -1,5 +1,7 @@
 """The checks that a request must pass, each ending in a `Refusal`."""
 
+from urllib.parse import unquote
+
 from audit.metric_names import OTHER
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, key_in
@@ -30,7 +32,8 @@ def identify(setup: Setup, exchange: Exchange) -> Client:
 def check_models(setup: Setup, exchange: Exchange, client: Client, path: ApiPath, request: Request) -> None:
     """For a client with allowed models. A batch, a WebSocket or an unknown path could hide any."""
     names, model = request.every_model(setup.body_limit), exchange.model
-    hidden = exchange.wants_tunnel or path.endpoint == OTHER or (request.body and not model)
+    unnamed = request.body and (not model or "/batches" in unquote(path.rest))
+    hidden = exchange.wants_tunnel or path.endpoint == OTHER or unnamed
     if names is None or hidden:
         message = (
             f"The client {client.name!r} may use some models only, so its requests must name one plainly."

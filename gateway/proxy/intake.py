@@ -25,15 +25,19 @@ class Intake:
             if message["type"] == "http.disconnect":
                 raise asyncio.CancelledError
             pieces.append(piece := message["body"])
-            exchange.held_bytes += len(piece)
-            self._held_bytes += len(piece)
-            if exchange.held_bytes > limit:
+            if exchange.held_bytes + len(piece) > limit:
                 raise body_too_large(limit)
-            if piece and setup.buffer_limit < self._held_bytes > exchange.held_bytes:
-                reason = "The gateway holds too many large requests (limits.buffered_megabytes)."
-                raise Refusal(503, "too_many_open_requests", reason, retry_after=1)
+            self.hold(exchange, setup, len(piece))
             if not message["more_body"]:
                 return b"".join(pieces)
+
+    def hold(self, exchange: Exchange, setup: Setup, size: int) -> None:
+        """Counts these bytes until `release`. A request that is alone always has room."""
+        exchange.held_bytes += size
+        self._held_bytes += size
+        if size and self._held_bytes > setup.buffer_limit and self._held_bytes > exchange.held_bytes:
+            reason = "The gateway holds too many large requests (limits.buffered_megabytes)."
+            raise Refusal(503, "too_many_open_requests", reason, retry_after=1)
 
     def release(self, exchange: Exchange) -> None:
         self._held_bytes -= exchange.held_bytes

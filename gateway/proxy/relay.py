@@ -16,6 +16,8 @@ from gateway.proxy.upstream import UpstreamClient
 
 CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 BODILESS = (204, 304)
+# This much of an error is read before any is sent, so that a key split over two reads is masked too.
+ERROR_BYTES = 64 * 1024
 
 
 class Relay:
@@ -43,7 +45,10 @@ class Relay:
         elif not 200 <= self.status < 600:
             raise aiohttp.ClientPayloadError
         elif not self.copy.streamed:
-            self._first = await self._response.content.readany()
+            content = self._response.content
+            self._first = await content.readany()
+            while self.status >= 300 and len(self._first) < ERROR_BYTES and not content.at_eof():
+                self._first += await content.readany()
 
     async def run(self, dialect: Dialect | None, extra_headers: Headers) -> None:
         """Raises a `Refusal` if the upstream breaks off."""

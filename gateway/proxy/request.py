@@ -4,7 +4,8 @@ import json
 import re
 from codecs import BOM_UTF8
 from contextlib import suppress
-from typing import Any, NamedTuple
+from itertools import count
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -21,22 +22,24 @@ BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]{1,200})', re.IGN
 FORM_FIELD = re.compile(rb';\s*name="?model"?(?:[;\r]|$)', re.IGNORECASE)
 MAX_FORM_PARTS = 1000
 MAX_PART_HEAD_BYTES = 8192
+MAX_FIELDS = 1000
+# OpenRouter also reads `models`, and Anthropic `fallbacks`.
+MODEL_FIELDS = ("model", "models", "fallbacks")
+MAX_MODEL_FIELD_BYTES = 64 * 1024
 
 
 class Named(msgspec.Struct):
-    model: Any = None
+    model: str | None = None
 
 
 class Field:
     """A JSON object's key that equals no other, so that repeated keys all stay."""
 
-    def __init__(self, _: type, name: str) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
 
 
 _named = msgspec.json.Decoder(Named)
-_every_field = msgspec.json.Decoder(dict[Field, msgspec.Raw], dec_hook=Field)
-_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Request(NamedTuple):
@@ -55,7 +58,7 @@ class Request(NamedTuple):
         elif found := self._model_in_query():
             name = unquote(found[1])
         else:
-            name = self._model_in(self._inflated(limit))
+            name = self._model_in(self.inflated(limit))
         if not isinstance(name, str):
             return ""
         if len(name) > MAX_MODEL_CHARACTERS or not name.isprintable():
@@ -66,21 +69,23 @@ class Request(NamedTuple):
     def every_model(self, limit: int) -> list[object] | None:
         """Each name that some server might read from the body, or None if the body leaves that in doubt.
 
-        Servers differ over repeated keys and over case, and OpenRouter also reads `models`.
+        Servers differ over repeated keys and over case.
         """
         if not self.body:
             return []
-        body = self._inflated(limit)
+        body = self.inflated(limit)
         if (spans := self._form_spans(body)) is not None:
             return [body[start:end].decode(errors="replace") for start, end in spans]
         try:
-            fields = _every_field.decode(body.removeprefix(BOM_UTF8)).items()
-            values = [
-                msgspec.json.decode(raw) for key, raw in fields if key.name.casefold() in ("model", "models")
-            ]
+            fields = _fields(body.removeprefix(BOM_UTF8))
+            naming = [raw for name, raw in fields if name.casefold() in MODEL_FIELDS]
+            if sum(map(len, naming)) > MAX_MODEL_FIELD_BYTES:
+                return None
+            values = [msgspec.json.decode(raw) for raw in naming]
         except (ValueError, RecursionError):
             return None
-        return [name for value in values for name in (value if isinstance(value, list) else [value])]
+        entries = (entry for value in values for entry in (value if isinstance(value, list) else [value]))
+        return [entry.get("model", entry) if isinstance(entry, dict) else entry for entry in entries]
 
     def renamed(self, model: str, limit: int) -> "Request":
         """The same request for another model. Values other than the name keep their bytes."""
@@ -92,7 +97,7 @@ class Request(NamedTuple):
         if found := MODEL_IN_PATH.match(path):
             start, end = found.span(1 if found[1] else 2)
             path = path[:start] + quote(model, safe="" if found[1] else "/:") + path[end:]
-        body = self._inflated(limit)
+        body = self.inflated(limit)
         if not isinstance(self._model_in(body), str):
             return self._replace(path=path)
         if spans := self._form_spans(body):
@@ -102,10 +107,8 @@ class Request(NamedTuple):
             body = _with_model(body.removeprefix(BOM_UTF8), model)
         return self._replace(path=path, body=body, encoding="")
 
-    def _model_in_query(self) -> re.Match[str] | None:
-        return MODEL_IN_QUERY.search(self.query) if self.query and self.path.endswith("/realtime") else None
-
-    def _inflated(self, limit: int) -> bytes:
+    def inflated(self, limit: int) -> bytes:
+        """Empty if the encoding is unknown or damaged, which is for the upstream to judge."""
         if not self.encoding:
             return self.body
         try:
@@ -114,6 +117,9 @@ class Request(NamedTuple):
             if error.reason == "too_large":
                 raise body_too_large(limit) from None
             return b""
+
+    def _model_in_query(self) -> re.Match[str] | None:
+        return MODEL_IN_QUERY.search(self.query) if self.query and self.path.endswith("/realtime") else None
 
     def _model_in(self, body: bytes) -> object:
         if (spans := self._form_spans(body)) is not None:
@@ -134,6 +140,9 @@ class Request(NamedTuple):
             if start < 0 or (end := body.find(b"\r\n" + delimiter, start + 1)) < 0:
                 return spans
             head_end = body.find(b"\r\n\r\n", start, min(end + 2, start + MAX_PART_HEAD_BYTES))
+            if head_end < 0 and end - start > MAX_PART_HEAD_BYTES:
+                message = f"The headers of a form's part may take {MAX_PART_HEAD_BYTES} bytes."
+                raise Refusal(400, "bad_request", message)
             if head_end >= 0 and FORM_FIELD.search(body, start, head_end):
                 spans.append((min(head_end + 4, end), end))
             start = end + 2
@@ -150,21 +159,35 @@ def _model_in_json(body: bytes) -> object:
     except msgspec.ValidationError:
         return None
     except ValueError:
-        pass
-    # Many servers take NaN and half an emoji, which msgspec refuses. This parser is slow, hence the limit.
-    try:
-        lenient = json.loads(body) if len(body) <= MAX_SAMPLE_BYTES else None
-    except ValueError:
-        return None
-    return lenient.get("model") if isinstance(lenient, dict) else None
+        return _lenient(body).get("model")
 
 
 def _with_model(body: bytes, model: str) -> bytes:
     with suppress(ValueError, RecursionError):
-        return msgspec.json.encode({**_raw_fields.decode(body), "model": model})
+        return msgspec.json.encode({**dict(_fields(body)), "model": model})
+    with suppress(RecursionError):
+        if fields := _lenient(body):
+            return json.dumps(fields | {"model": model}).encode()
+    raise Refusal(400, "bad_request", "The body is not valid JSON, so its model cannot be renamed.")
+
+
+def _fields(body: bytes) -> list[tuple[str, msgspec.Raw]]:
+    """A JSON object's fields, with their values unread. Each costs memory, hence the limit."""
+    numbers = count(1)
+
+    def field(_: type, name: str) -> Field:
+        if next(numbers) > MAX_FIELDS:
+            raise Refusal(400, "too_many_parts", f"A request may have {MAX_FIELDS} top-level fields.")
+        return Field(name)
+
+    found = msgspec.json.decode(body, type=dict[Field, msgspec.Raw], dec_hook=field)
+    return [(key.name, raw) for key, raw in found.items()]
+
+
+def _lenient(body: bytes) -> dict[str, object]:
+    """Many servers take NaN and half an emoji, which msgspec refuses. This is slow, hence the limit."""
     try:
-        return json.dumps(json.loads(body) | {"model": model}).encode()
-    except (ValueError, RecursionError):
-        raise Refusal(
-            400, "bad_request", "The body is not valid JSON, so its model cannot be renamed."
-        ) from None
+        value = json.loads(body) if len(body) <= MAX_SAMPLE_BYTES else None
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -11,7 +11,6 @@ from audit.live.tables import Changes
 from audit.live.totals import Totals, add_totals, count
 from gateway.proxy.refusal import Refusal
 
-MAX_FEEDBACK_BYTES = 64 * 1024
 # A label may reach one replica before another has stored the sample.
 LABEL_GRACE_SECONDS = 5
 # Most labels are for requests that were never sampled, so looking again must be rare.
@@ -37,8 +36,6 @@ def held_name(client: str, request_id: str) -> str:
 
 
 def read_label(client: str, body: bytes, now: float) -> Label:
-    if len(body) > MAX_FEEDBACK_BYTES:
-        raise Refusal(413, "feedback_too_large", f"Feedback may take at most {MAX_FEEDBACK_BYTES} bytes.")
     try:
         feedback = msgspec.json.decode(body, type=_Feedback)
         expected = feedback.expected

@@ -5,12 +5,17 @@ from typing import NamedTuple, Protocol
 from audit.dialects.base import Dialect
 from audit.live.sample import Sample
 
+MAX_FEEDBACK_BYTES = 64 * 1024
+
 
 class Decision(NamedTuple):
     sampled: bool
     # Set when an adopted format rewrote the request: the body to send, and the format's id.
     body: bytes | None = None
     format: str | None = None
+
+
+NOT_SAMPLED = Decision(sampled=False)
 
 
 class Tap(Protocol):
@@ -30,5 +35,5 @@ class Tap(Protocol):
     def strain(self, upstream: str, seconds: float) -> None:
         """Live traffic saw this upstream refuse or fail, so shadow calls to it should pause."""
 
-    async def feedback(self, client: str, body: bytes) -> tuple[int, bytes]:
-        """Takes the body of `POST /v1/feedback`. Gives the reply's status and JSON, or raises `Refusal`."""
+    def feedback(self, client: str, body: bytes) -> None:
+        """Takes the body of `POST /v1/feedback`, or raises `Refusal`."""

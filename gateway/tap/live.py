@@ -19,10 +19,9 @@ from audit.live.totals import TOTALS_KEY
 from audit.store.interface import Store, StoreUnavailable
 from gateway.proxy.refusal import Refusal
 from gateway.tap.feedback import Label, held_name, join_labels, read_label
-from gateway.tap.interface import Decision
+from gateway.tap.interface import NOT_SAMPLED, Decision
 from gateway.tap.sampler import Sampler
 from policies.config.root import Config
-from policies.matching import possible_policies
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,6 @@ FLUSH_SECONDS = 0.05
 REFRESH_SECONDS = 1
 SWEEP_SECONDS = 60
 LAST_FLUSH_SECONDS = 3
-ACCEPTED = b'{"status":"accepted"}'
 
 
 class LiveTap:
@@ -48,6 +46,7 @@ class LiveTap:
         self._labels: list[Label] = []
         self._sample_bytes = self._label_bytes = 0
         self._strain: dict[str, float] = {}
+        self._has_work = asyncio.Event()
 
     def reconfigure(self, config: Config) -> None:
         snapshot = self._sampler.snapshot
@@ -62,24 +61,26 @@ class LiveTap:
         except Exception:
             # No fault of the audit's may cost a live request.
             self.drop("audit_error")
-            return Decision(sampled=False)
+            return NOT_SAMPLED
 
     def submit(self, sample: Sample) -> None:
-        size = sample.size + ENTRY_BYTES
+        size = _sample_size(sample)
         if self._sample_bytes + size > BUFFER_BYTES:
             self.drop("buffer_full")
             return
         self._samples.append(sample)
         self._sample_bytes += size
+        self._has_work.set()
 
     def drop(self, reason: str) -> None:
         self.dropped[reason] += 1
 
     def strain(self, upstream: str, seconds: float) -> None:
         self._strain[upstream] = max(self._strain.get(upstream, 0), time.time() + seconds)
+        self._has_work.set()
 
-    async def feedback(self, client: str, body: bytes) -> tuple[int, bytes]:
-        """Gives the same answer whether or not the request was sampled, or is this client's."""
+    def feedback(self, client: str, body: bytes) -> None:
+        """Acts the same whether or not the request was sampled, or is this client's."""
         label = read_label(client, body, time.time())
         if self._label_bytes + _label_size(label) > BUFFER_BYTES:
             raise Refusal(
@@ -87,7 +88,7 @@ class LiveTap:
             )
         self._labels.append(label)
         self._label_bytes += _label_size(label)
-        return 200, ACCEPTED
+        self._has_work.set()
 
     async def run(self) -> None:
         refreshed_at, swept_at = 0.0, time.monotonic()
@@ -95,13 +96,13 @@ class LiveTap:
             while True:
                 try:
                     await self.flush()
-                    if (now := time.monotonic()) > refreshed_at + REFRESH_SECONDS:
+                    if (now := time.monotonic()) >= refreshed_at + REFRESH_SECONDS:
                         refreshed_at = now
                         await self._refresh()
                     if now > swept_at + SWEEP_SECONDS:
                         swept_at = now
                         await sweep(self._store)
-                    await asyncio.sleep(FLUSH_SECONDS)
+                    await self._wait_for_work(refreshed_at + REFRESH_SECONDS)
                 except Exception as error:
                     # A record that cannot be read must not end the proxy either. Its error may quote it.
                     cause = error if isinstance(error, StoreUnavailable) else type(error).__name__
@@ -114,17 +115,26 @@ class LiveTap:
                 await asyncio.wait_for(self.flush(), LAST_FLUSH_SECONDS)
 
     async def flush(self) -> None:
+        self._has_work.clear()
         await self._flush_strain()
         samples, self._samples, self._sample_bytes = self._samples, [], 0
         for start in range(0, len(samples), BATCH):
             try:
-                await self._hold(samples[start : start + BATCH])
-                await self._queue(samples[start : start + BATCH])
+                batch = await self._allowed(samples[start : start + BATCH])
+                await self._hold(batch)
+                await self._queue(batch)
             except StoreUnavailable:
                 self.dropped["store_down"] += len(samples) - start
                 raise
         if self._labels:
             await self._flush_labels()
+
+    async def _wait_for_work(self, latest: float) -> None:
+        """An idle proxy sleeps until `latest`. A busy one lets a batch gather."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(latest - time.monotonic()):
+                await self._has_work.wait()
+        await asyncio.sleep(FLUSH_SECONDS)
 
     async def _refresh(self) -> None:
         await self._sampler.snapshot.refresh(self._store)
@@ -146,10 +156,24 @@ class LiveTap:
         if strain:
             await update(self._store, [PAUSES.key(upstream) for upstream in strain], edit)
 
+    async def _allowed(self, samples: list[Sample]) -> list[Sample]:
+        """Leaves out those whose policy wants none stored, as far as their templates are known by now."""
+        sampler = self._sampler
+        if not any(map(sampler.may_be_excluded, samples)):
+            return samples
+        await sampler.snapshot.refresh(self._store)
+        allowed = []
+        for sample in samples:
+            if not sampler.may_be_excluded(sample) or sampler.policy_of(sample).sample_rate:
+                allowed.append(sample)
+            # Live requests go on between samples.
+            await asyncio.sleep(0)
+        return allowed
+
     async def _hold(self, samples: list[Sample]) -> None:
         """Keeps a copy of each sample whose label may still come."""
         now = time.time()
-        windows = [(sample, sample.time + self._window_seconds(sample)) for sample in samples]
+        windows = [(sample, sample.time + self._sampler.window_seconds(sample)) for sample in samples]
         waiting = [(sample, expires) for sample, expires in windows if expires > now]
 
         def edit(changes: Changes) -> None:
@@ -159,12 +183,6 @@ class LiveTap:
 
         if waiting:
             await update(self._store, [], edit)
-
-    def _window_seconds(self, sample: Sample) -> float:
-        policies = possible_policies(self._config, sample.client, sample.model)
-        if len({policy.audit.feedback.window_hours for policy in policies}) > 1:
-            policies = [self._sampler.policy_of(sample)]
-        return policies[0].audit.feedback.window_hours * 3600
 
     async def _queue(self, samples: list[Sample]) -> None:
         payloads = [msgspec.msgpack.encode(sample) for sample in samples]
@@ -200,6 +218,11 @@ class LiveTap:
         except StoreUnavailable:
             self.dropped["store_down"] += len(samples)
             raise
+
+
+def _sample_size(sample: Sample) -> int:
+    from_head = (sample.path, sample.expected or "", *sample.headers.values())
+    return sample.size + sum(map(len, from_head)) + ENTRY_BYTES
 
 
 def _label_size(label: Label) -> int:

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -11,31 +11,33 @@ import msgspec
 from audit.dialects.base import Body, Dialect, Prompt, Unreadable, with_texts
 from audit.dialects.bodies import read_body
 from audit.dialects.registry import DIALECTS
-from audit.formats.format import Refusal, rewrite
+from audit.formats.format import Format, Refusal, rewrite
 from audit.live.accounts import Budgets
 from audit.live.adoption import applied_format
 from audit.live.sample import MAX_SAMPLE_BYTES, Sample
 from audit.live.subject import template_label
-from audit.templates.matching import Match
-from audit.templates.template import Template
-from gateway.tap.interface import Decision
+from audit.templates.declared import declare
+from audit.templates.matching import Match, match
+from audit.templates.template import Template, is_too_large
+from gateway.tap.interface import NOT_SAMPLED, Decision
 from gateway.tap.snapshot import Snapshot
 from policies.budget import Ledger
 from policies.config.root import Config
-from policies.matching import Policy, highest_sample_rate, policy_for
+from policies.matching import Policy, highest_sample_rate, policy_for, possible_policies
 from policies.sampling import Allowance, Appetite, appetite
 
 # Matching delays a request, so a larger one is left to the workers unless it may need rewriting.
 MAX_MATCHED_BYTES = 32 * 1024
 MAX_KEYS = 4096
-PASS = Decision(sampled=False)
 
 
-class Found(NamedTuple):
+class Reading(NamedTuple):
+    """A request, and its template if the workers have told us of one."""
+
     request: Body
     prompt: Prompt
-    template: Template
-    match: Match
+    template: Template | None = None
+    match: Match | None = None
 
 
 class Sampler:
@@ -46,6 +48,7 @@ class Sampler:
         self._appetites: dict[tuple[str, bool], Appetite] = {}
         self._allowances: dict[tuple[str, str, str | None], Allowance] = {}
         self._ceiling = lru_cache(MAX_KEYS)(partial(highest_sample_rate, config))
+        self._possible = lru_cache(MAX_KEYS)(partial(possible_policies, config))
         self._policy = lru_cache(MAX_KEYS)(partial(policy_for, config))
 
     def take_ledgers(self, ledgers: Mapping[str, Ledger]) -> None:
@@ -55,39 +58,66 @@ class Sampler:
         draw = random.random()
         may_rewrite = (client, model) in self.snapshot.rewritten
         if not may_rewrite and draw >= self._ceiling(client, model):
-            return PASS
+            return NOT_SAMPLED
         small = len(body) <= (MAX_SAMPLE_BYTES if may_rewrite else MAX_MATCHED_BYTES)
-        found = self._find(client, dialect, model, body, name) if small else None
-        template_id = found.template.id if found else None
-        policy = self._policy_given(client, model, name, found)
+        reading = self._read(client, dialect, model, body, name) if small else None
+        template_id = reading.template.id if reading and reading.template else None
+        policy = self._policy(client, model, self._label(name, reading))
         sampled = draw < policy.sample_rate and self._allow(policy, client, model, template_id)
         adopted = self.snapshot.adopted.get(template_id or "")
-        if found and adopted and applied_format(adopted.adoption, policy.audit):
-            texts = rewrite(found.template, adopted.format, found.prompt, found.match)
-            if not isinstance(texts, Refusal):
-                return Decision(
-                    sampled, msgspec.json.encode(with_texts(found.request, texts)), adopted.format.id
-                )
+        if reading and adopted and applied_format(adopted.adoption, policy.audit):
+            return Decision(sampled, *_rewritten(reading, adopted.format))
         return Decision(sampled)
 
+    def may_be_excluded(self, sample: Sample) -> bool:
+        """Whether some policy that the sample could fall under wants none stored."""
+        return not all(policy.sample_rate for policy in self._possible(sample.client, sample.model))
+
     def policy_of(self, sample: Sample) -> Policy:
+        """Surer than `decide`: it reads a body of any size or encoding, for the model that answered."""
         client, model, name = sample.client, sample.model, sample.template_name
-        found = self._find(client, DIALECTS[sample.dialect], model, sample.request, name)
-        return self._policy_given(client, model, name, found)
+        possible, reading = self._possible(client, model), None
+        if len(possible) > 1 and not name:
+            dialect = DIALECTS[sample.dialect]
+            reading = self._read(client, dialect, model, sample.request, name, sample.request_encoding)
+        return self._policy(client, model, self._label(name, reading))
 
-    def _policy_given(self, client: str, model: str, name: str | None, found: Found | None) -> Policy:
-        return self._policy(client, model, template_label(name, found.template if found else None))
+    def window_seconds(self, sample: Sample) -> float:
+        """How long the sample's label may still come."""
+        possible = self._possible(sample.client, sample.model)
+        is_settled = len({policy.audit.feedback.window_hours for policy in possible}) == 1
+        policy = possible[0] if is_settled else self.policy_of(sample)
+        return policy.audit.feedback.window_hours * 3600
 
-    def _find(self, client: str, dialect: Dialect, model: str, body: bytes, name: str | None) -> Found | None:
-        if not self.snapshot.index:
+    @cached_property
+    def _declared(self) -> list[Template]:
+        """Workers publish one only after its first request, and a policy must hold for that one too."""
+        return [
+            declare([(text.role, text.content) for text in entry.messages], entry.name)
+            for entry in (self._config.templates if self._config.policies else ())
+        ]
+
+    def _label(self, name: str | None, reading: Reading | None) -> str:
+        template = reading.template if reading else None
+        if reading and not name and not (template and template.declared):
+            template = next((each for each in self._declared if match(each, reading.prompt)), template)
+        return template_label(name, template)
+
+    def _read(
+        self, client: str, dialect: Dialect, model: str, body: bytes, name: str | None, encoding: str = ""
+    ) -> Reading | None:
+        if not (self.snapshot.index or self._declared):
             return None
         try:
-            request = read_body(body)
+            request = read_body(body, encoding)
             prompt = dialect.read_prompt(request)
         except Unreadable:
             return None
-        found = self.snapshot.index.find(client, dialect.name, model, prompt, name)
-        return Found(request, prompt, *found) if found else None
+        if is_too_large(prompt):
+            return None
+        return Reading(
+            request, prompt, *self.snapshot.index.find(client, dialect.name, model, prompt, name) or ()
+        )
 
     def _allow(self, policy: Policy, client: str, model: str, template_id: str | None) -> bool:
         """Each template has its own allowance, so a busy one crowds out no other."""
@@ -100,3 +130,12 @@ class Sampler:
                 del self._allowances[next(iter(self._allowances))]
             self._allowances[key] = Allowance()
         return self._allowances[key].take(self._appetites[kind], time.monotonic())
+
+
+def _rewritten(reading: Reading, adopted: Format) -> tuple[bytes | None, str | None]:
+    """The body in the adopted format, and that format's id, unless the change would not be safe."""
+    if reading.template and reading.match:
+        texts = rewrite(reading.template, adopted, reading.prompt, reading.match)
+        if not isinstance(texts, Refusal):
+            return msgspec.json.encode(with_texts(reading.request, texts)), adopted.id
+    return None, None

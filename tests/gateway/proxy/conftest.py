@@ -31,6 +31,7 @@ class RecordingTap:
         self.samples = []
         self.dropped = Counter()
         self.strained = []
+        self.labels = []
 
     def decide(self, client, dialect, model, body, template_name):
         self.decided.append((client, dialect.name, model, template_name))
@@ -45,8 +46,8 @@ class RecordingTap:
     def strain(self, upstream, seconds):
         self.strained.append((upstream, seconds))
 
-    async def feedback(self, client, body):
-        return 202, b'{"client":"%s","body":%s}' % (client.encode(), body)
+    def feedback(self, client, body):
+        self.labels.append((client, body))
 
 
 class RunningProxy(Caller):

@@ -1,10 +1,12 @@
 """Keys, allowed models, rate limits and foreign pages."""
 
 import gzip
+import time
 from base64 import b64encode
 
 import pytest
 
+from gateway.proxy.request import MAX_MODEL_FIELD_BYTES
 from tests.support.wire import reply
 
 ENV = {"UP": "upstream-secret\n", "SPARE": "spare-secret", "A": "key-of-a", "B": "key-of-b"}
@@ -119,6 +121,10 @@ def test_no_credential_reaches_an_error_a_sample_a_metric_or_the_log(start, raw)
         ("/v1/completions", b'{"model":"dear","model":"cheap-1"}', {}, 403),
         ("/v1/completions", b'{"model":"cheap-1","Model":"dear"}', {}, 403),
         ("/v1/completions", b'{"model":"cheap-1","models":["dear"]}', {}, 403),
+        ("/v1/messages", b'{"model":"cheap-1","fallbacks":[{"model":"cheap-2"}]}', {}, 200),
+        ("/v1/messages", b'{"model":"cheap-1","fallbacks":[{"model":"dear"}]}', {}, 403),
+        ("/v1/messages", b'{"model":"cheap-1","fallbacks":"default"}', {}, 403),
+        ("/v1/messages/batches", b'{"model":"cheap-1","requests":[]}', {}, 403),
         ("/v1/completions", '{"model":"dear"}'.encode("utf-16"), {}, 403),
         ("/v1/completions", gzip.compress(b'{"model":"dear"}', mtime=0), {"content-encoding": "gzip"}, 403),
         ("/openai/deployments/dear/completions", b'{"model":"cheap-1"}', {}, 403),
@@ -132,6 +138,24 @@ def test_a_client_gets_only_its_own_models(start, raw, path, body, headers, stat
     method = "POST" if body else "GET"
     assert proxy.request(method, path, body, AS_A | headers).status == status
     assert proxy.request(method, path, body, AS_B | headers).status == 200
+
+
+def test_the_fields_that_name_a_clients_models_have_a_limit(start, raw):
+    proxy = start(raw.url, clients(models=["cheap-*"]), ENV)
+    room = MAX_MODEL_FIELD_BYTES - len('"cheap-1"[]')
+    bodies = [b'{"model":"cheap-1","models":[%s]}' % (b" " * size) for size in (room, room + 1)]
+    assert [proxy.post("/v1/completions", body, AS_A).status for body in bodies] == [200, 403]
+
+
+def test_a_key_that_an_error_quotes_is_masked_though_it_arrives_in_two_reads(start, raw):
+    def in_two_reads(call):
+        whole = reply(b"bad key: upstream-secret", status=401)
+        call.send(whole[:-5])
+        time.sleep(0.1)
+        call.send(whole[-5:])
+
+    raw.script = in_two_reads
+    assert start(raw.url, env=ENV, api_key_env="UP").chat().content == b"bad key: " + b"*" * 15
 
 
 def test_a_client_sees_only_its_own_models(start, raw):

@@ -3,17 +3,26 @@
 import gzip
 import json
 import time
+import tracemalloc
 from contextlib import ExitStack, suppress
 
 import pytest
 
+from gateway.proxy.admin_link import MAX_BODY_BYTES
 from gateway.proxy.connection import MAX_HEAD_BYTES, MAX_HEADERS, MAX_PIPELINED
-from gateway.proxy.request import MAX_FORM_PARTS, MAX_MODEL_CHARACTERS
+from gateway.proxy.request import (
+    MAX_FIELDS,
+    MAX_FORM_PARTS,
+    MAX_MODEL_CHARACTERS,
+    MAX_PART_HEAD_BYTES,
+    Request,
+)
 from tests.support.processes import free_port, wait_for
 from tests.support.wire import RawClient, chunk, exchange, reply, request
 
 MEGABYTE = 2**20
 CHUNKED = b"POST /v1/files HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n"
+ALIAS = {"routes": [{"model": "*", "upstream": "main", "upstream_model": "real"}]}
 
 
 def refusal(answer):
@@ -75,6 +84,8 @@ def test_a_client_that_sends_all_before_reading_still_sees_the_413(start, raw):
 
 def test_a_body_that_inflates_past_the_limit_is_refused(start, raw):
     proxy = start(raw.url, {"limits": {"body_megabytes": 1}})
+    fits = gzip.compress(b" " * MEGABYTE)
+    assert proxy.post("/v1/completions", fits, {"content-encoding": "gzip"}).status == 200
     bomb = gzip.compress(b" " * (MEGABYTE + 1))
     assert refusal(proxy.post("/v1/completions", bomb, {"content-encoding": "gzip"})) == (
         413,
@@ -102,6 +113,20 @@ def test_a_full_gateway_says_so_at_once_and_recovers(start, raw, limits, body):
     proxy.recorded(3)
     raw.script = lambda call: reply()
     assert proxy.chat().status == 200
+
+
+def test_a_body_inflated_for_an_alias_counts_as_held(start, raw):
+    proxy = start(raw.url, ALIAS | {"limits": {"buffered_megabytes": 1}})
+    raw.script = lambda call: call.wait_for_close()
+    packed = gzip.compress(b'{"model":"m","prompt":"%s"}' % (b"x" * MEGABYTE))
+    with RawClient(proxy.port, request(packed, headers=b"content-encoding: gzip\r\n")):
+        wait_for(lambda: raw.calls)
+        assert refusal(proxy.chat()) == (503, "too_many_open_requests")
+
+
+def test_a_request_to_the_admin_api_has_a_limit(proxy):
+    answers = [proxy.post("/api/templates", b"x" * (MAX_BODY_BYTES + extra)) for extra in (0, 1)]
+    assert list(map(refusal, answers)) == [(503, "admin_unavailable"), (413, "body_too_large")]
 
 
 @pytest.mark.parametrize("opening", [b"[", b'{"a":'])
@@ -168,6 +193,11 @@ def test_an_endless_header_is_cut_off(proxy, opening):
             client.sendall(b"a" * MEGABYTE)
 
 
+def test_pipelined_requests_up_to_the_limit_are_all_answered(proxy):
+    with RawClient(proxy.port, request(b"", b"GET /healthz") * (MAX_PIPELINED + 1)) as client:
+        assert client.read_until(b"200 OK", MAX_PIPELINED + 1).count(b"HTTP/1.1") == MAX_PIPELINED + 1
+
+
 def test_a_flood_of_pipelined_requests_is_cut_off(proxy):
     with RawClient(proxy.port) as client:
         with suppress(ConnectionError):
@@ -195,6 +225,31 @@ def test_a_form_has_a_limit_on_its_parts(proxy):
         return proxy.post("/v1/files", body, {"content-type": "multipart/form-data; boundary=b"}).status
 
     assert [status(MAX_FORM_PARTS), status(MAX_FORM_PARTS + 1)] == [200, 400]
+
+
+def test_the_headers_of_a_forms_part_have_a_limit(proxy):
+    def status(size):
+        body = b"--b\r\nx: ".ljust(size - 4, b"a") + b"\r\n\r\nvalue\r\n--b--\r\n"
+        return proxy.post("/v1/files", body, {"content-type": "multipart/form-data; boundary=b"}).status
+
+    assert [status(MAX_PART_HEAD_BYTES), status(MAX_PART_HEAD_BYTES + 1)] == [200, 400]
+
+
+def test_a_body_that_must_be_renamed_has_a_limit_on_its_fields(start, raw):
+    proxy = start(raw.url, ALIAS)
+    body = {"model": "m"} | dict.fromkeys(map(str, range(MAX_FIELDS - 1)))
+    assert proxy.post("/v1/completions", body).status == 200
+    assert refusal(proxy.post("/v1/completions", body | {"more": 1})) == (400, "too_many_parts")
+
+
+def test_a_list_where_the_model_belongs_is_not_built_in_memory():
+    body = b'{"model":[%s[]]}' % (b"[]," * 300_000)
+    tracemalloc.start()
+    try:
+        assert Request("/completions", body=body).model(MEGABYTE) == ""
+        assert tracemalloc.get_traced_memory()[1] < MEGABYTE
+    finally:
+        tracemalloc.stop()
 
 
 def test_misspelt_models_and_made_up_paths_share_one_label(proxy, raw):

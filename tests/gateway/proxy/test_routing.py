@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from gateway.proxy.model_list import MAX_LIST_BYTES
 from gateway.tap.interface import Decision
 from tests.support.processes import free_port, wait_for
 from tests.support.wire import reply
@@ -183,6 +184,21 @@ def test_a_dead_upstream_does_not_hide_the_others_models(routed, spare):
     assert [entry["id"] for entry in proxy.get("/v1/models").json()["data"]] == ["b"]
     spare.script = lambda call: reply(b"not json")
     assert proxy.get("/v1/models").status == 502
+
+
+@pytest.mark.parametrize(("extra", "names"), [(0, ["ours", "theirs"]), (1, ["ours"])])
+def test_a_list_of_models_has_a_limit(routed, raw, spare, extra, names):
+    raw.script = lambda call: listing("ours")
+    spare.script = lambda call: reply(b'{"data":[{"id":"theirs"}]}'.ljust(MAX_LIST_BYTES + extra))
+    proxy = routed({"model": "*", "upstream": "main"})
+    assert [entry["id"] for entry in proxy.get("/v1/models").json()["data"]] == names
+
+
+def test_an_upstream_that_is_slow_to_list_its_models_is_left_out(routed, raw, spare, monkeypatch):
+    monkeypatch.setattr("gateway.proxy.model_list.PATIENCE_SECONDS", 1)
+    raw.script, spare.script = (lambda call: listing("ours")), (lambda call: call.wait_for_close())
+    proxy = routed({"model": "*", "upstream": "main"})
+    assert [entry["id"] for entry in proxy.get("/v1/models").json()["data"]] == ["ours"]
 
 
 def test_one_upstreams_list_passes_unchanged(proxy, raw):

@@ -272,6 +272,13 @@ def test_the_copy_of_a_reply_ends_at_its_cap(proxy, raw, extra, kept):
     assert len(proxy.tap.samples) == kept
 
 
+@pytest.mark.parametrize(("extra", "samples", "dropped"), [(0, 1, {}), (1, 0, {"too_large": 1})])
+def test_the_copy_of_a_request_ends_at_its_cap(proxy, extra, samples, dropped):
+    assert proxy.post("/v1/completions", b'{"model":"m"}'.ljust(MAX_SAMPLE_BYTES + extra)).status == 200
+    proxy.recorded()
+    assert (len(proxy.tap.samples), proxy.tap.dropped) == (samples, dropped)
+
+
 def test_a_client_that_never_reads_is_dropped(start, raw):
     proxy = start(raw.url, {"limits": {"reader_timeout_seconds": 0.3}})
     raw.script = lambda call: reply(b"x" * 50 * 2**20)

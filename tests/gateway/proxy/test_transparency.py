@@ -5,8 +5,7 @@ import os
 
 import pytest
 
-from gateway.tap.feedback import MAX_FEEDBACK_BYTES
-from gateway.tap.interface import Decision
+from gateway.tap.interface import MAX_FEEDBACK_BYTES, Decision
 from tests.support.processes import wait_for
 from tests.support.wire import LAST_CHUNK, STREAM_HEAD, RawClient, chunk, exchange, reply, request
 
@@ -201,13 +200,14 @@ def test_an_adopted_format_is_sent_and_declared(proxy, raw):
 
 
 def test_feedback_is_not_proxied(proxy, raw):
-    answer = proxy.post("/v1/feedback", {"id": "x"})
-    assert (answer.status, answer.json(), raw.calls) == (202, {"client": "default", "body": {"id": "x"}}, [])
+    answer = proxy.post("/v1/feedback", b"a label")
+    assert (answer.status, answer.json(), raw.calls) == (200, {"status": "accepted"}, [])
+    assert proxy.tap.labels == [("default", b"a label")]
 
 
 def test_feedback_has_a_limit_of_its_own(proxy):
     statuses = [proxy.post("/v1/feedback", b"1" * (MAX_FEEDBACK_BYTES + extra)).status for extra in (0, 1)]
-    assert statuses == [202, 413]
+    assert statuses == [200, 413]
 
 
 def test_a_dead_kept_connection_is_retried_once_on_a_new_one(proxy, raw):

@@ -10,7 +10,7 @@ from audit.live.totals import TOTALS
 from audit.store.interface import StoreUnavailable
 from audit.store.opening import open_store
 from gateway.proxy.refusal import Refusal
-from gateway.tap.feedback import MAX_FEEDBACK_BYTES
+from gateway.tap.interface import MAX_FEEDBACK_BYTES
 from gateway.tap.live import BUFFER_BYTES, ENTRY_BYTES, LiveTap
 from policies.config.loading import parse_config
 from tests.support.processes import wait_for
@@ -33,10 +33,17 @@ def sample(size):
 async def test_samples_past_the_buffer_or_the_queue_are_dropped_and_counted(tap_and_store):
     tap, store = tap_and_store
     for _ in range(33):
-        tap.submit(sample(BUFFER_BYTES // 32 - ENTRY_BYTES))
+        tap.submit(sample(BUFFER_BYTES // 32 - ENTRY_BYTES - len("/chat/completions")))
     await tap.flush()
     assert tap.dropped == {"buffer_full": 1, "queue_full": 22}
     assert await store.queue_length() == 10
+
+
+async def test_a_label_in_a_header_counts_toward_the_buffer(tap_and_store):
+    tap, _ = tap_and_store
+    tap.submit(sample(BUFFER_BYTES - 60_000))
+    tap.submit(msgspec.structs.replace(sample(1), expected="x" * 60_000))
+    assert tap.dropped == {"buffer_full": 1}
 
 
 async def test_buffered_samples_are_stored_on_the_way_out(tap_and_store):
@@ -53,9 +60,10 @@ async def test_feedback_past_its_buffer_is_refused_and_not_lost_in_silence(tap_a
     tap, _ = tap_and_store
     body = b'{"id":"a","expected":"%s"}' % (b"x" * (MAX_FEEDBACK_BYTES - 24))
     assert len(body) == MAX_FEEDBACK_BYTES
+    for _ in range(BUFFER_BYTES // (MAX_FEEDBACK_BYTES - 24 + ENTRY_BYTES)):
+        tap.feedback("c", body)
     with pytest.raises(Refusal) as refused:
-        for _ in range(BUFFER_BYTES // MAX_FEEDBACK_BYTES):
-            await tap.feedback("c", body)
+        tap.feedback("c", body)
     assert refused.value.status == 503
 
 
@@ -77,7 +85,7 @@ async def test_a_label_with_no_sample_is_not_looked_up_at_every_flush(tap_and_st
     monkeypatch.setattr(
         store, "transact", lambda keys, change: lookups.append(keys) or transact(keys, change)
     )
-    await tap.feedback("c", b'{"id":"not sampled","expected":"billing"}')
+    tap.feedback("c", b'{"id":"not sampled","expected":"billing"}')
     for _ in range(140):
         await tap.flush()
         clock[0] += 0.05
@@ -93,7 +101,7 @@ async def test_a_labelled_sample_that_the_store_does_not_take_is_counted(tap_and
     tap.reconfigure(parse_config(UPSTREAMS | {"audit": {"feedback": {"window_hours": 1}}}))
     tap.submit(msgspec.structs.replace(sample(1), time=time.time()))
     await tap.flush()
-    await tap.feedback("c", b'{"id":"a","expected":"billing"}')
+    tap.feedback("c", b'{"id":"a","expected":"billing"}')
     monkeypatch.setattr(store, "push", fail)
     with pytest.raises(StoreUnavailable):
         await tap.flush()

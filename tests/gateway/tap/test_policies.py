@@ -1,0 +1,81 @@
+"""A policy with `sample_rate: 0` keeps requests out of the store wherever a proxy can tell them."""
+
+import gzip
+import json
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from audit.dialects.registry import DIALECTS
+from audit.live.records import HELD, TEMPLATES, StoredTemplate, announce_change
+from audit.live.sample import Sample
+from audit.live.tables import update
+from audit.templates.declared import declare
+from audit.templates.template import Scope
+from gateway.tap.live import LiveTap
+from gateway.tap.sampler import MAX_MATCHED_BYTES
+from policies.config.loading import parse_config
+from tests.support.stores import UPSTREAMS, store_from
+
+SALARY = "Employee: {name}\nSalary band:"
+DECLARED = [{"name": "salary", "messages": [{"role": "user", "content": SALARY}]}]
+
+
+def asking(text):
+    return json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+
+
+def sample(request, model="m", **more):
+    route = {"client": "c", "dialect": "chat", "upstream": "main", "path": "/chat/completions"}
+    return Sample(
+        id=str(hash(request)), time=time.time(), model=model, request=request, reply=b"", **route, **more
+    )
+
+
+def config_with(match, rate=0, others=1, **more):
+    policies = [{"name": "special", "match": match, "audit": {"sample_rate": rate}}]
+    audit = {"sample_rate": others, "feedback": {"window_hours": 1}}
+    return parse_config(UPSTREAMS | {"audit": audit, "policies": policies, **more})
+
+
+@pytest.fixture
+async def store(tmp_path):
+    opened = store_from({"data_dir": str(tmp_path)})
+    yield opened
+    await opened.close()
+
+
+async def kept(tap, store, *samples):
+    for each in samples:
+        tap.submit(each)
+    await tap.flush()
+    assert len(await HELD.scan(store)) == await store.queue_length()
+    return await store.queue_length()
+
+
+async def test_a_published_template_is_kept_out_however_large_or_compressed_its_request(store):
+    def publish(changes):
+        template = replace(declare([("user", SALARY)]), id="t1", scope=Scope("c", "chat", "m"))
+        changes.put(TEMPLATES, "t1", StoredTemplate(template, 0))
+        announce_change(changes)
+
+    tap = LiveTap(config_with({"template": "t1"}), store)
+    await update(store, [], publish)
+    small, large = (asking(SALARY.format(name=name)) for name in ("Ann", "n" * MAX_MATCHED_BYTES))
+    packed = sample(gzip.compress(small), request_encoding="gzip")
+    assert await kept(tap, store, sample(small), sample(large), packed) == 0
+    assert await kept(tap, store, sample(asking("Another question"))) == 1
+
+
+@pytest.mark.parametrize(("rate", "others"), [(0, 1), (1, 0)])
+async def test_a_declared_templates_policy_holds_before_any_worker_has_seen_it(store, rate, others):
+    tap = LiveTap(config_with({"template": "salary"}, rate, others, templates=DECLARED), store)
+    requests = [asking(SALARY.format(name="Ann")), asking("Another question")]
+    assert [tap.decide("c", DIALECTS["chat"], "m", body, None).sampled for body in requests] == [rate, others]
+    assert await kept(tap, store, sample(requests[0])) == rate
+
+
+async def test_a_fallback_to_a_model_that_is_not_audited_leaves_no_sample(store):
+    tap = LiveTap(config_with({"model": "private"}), store)
+    assert await kept(tap, store, sample(asking("One"), model="private"), sample(asking("Two"))) == 1
