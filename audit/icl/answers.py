@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 from audit.answers.numbers import first_number, last_number
-from audit.answers.prefix import match_option
+from audit.answers.prefix import is_prefix_match, match_option
 from audit.icl.task import Task
 
 # GSM8K puts its final answer after this mark, and a model that is shown its solutions does too.
 _FINAL_MARK = "####"
+# What a chat model puts before an answer to set it off.
+_EMPHASIS = " \n*_`\"'“‘"
 _CONCLUSION = re.compile(r"answer(?: is\b|:)[ :*]*", re.IGNORECASE)
 
 
@@ -36,6 +38,16 @@ def final_number(text: str, *, leading: bool = False) -> str | None:
     if number is None:
         number = first_number(text) if leading else last_number(text)
     return None if number is None else _spelt(number)
+
+
+def leading_label(output: str, labels: Sequence[str]) -> str | None:
+    """The label that the output opens with, also in bold or in quotes."""
+    return match_option(_without_emphasis(output, labels), labels)
+
+
+def opens_with(output: str, expected: str, labels: Sequence[str] = ()) -> bool:
+    """Whether the output opens with the expected answer, and with no longer label."""
+    return is_prefix_match(_without_emphasis(output, [expected, *labels]), expected, labels)
 
 
 def read_answer(task: Task, output: str) -> str | None:
@@ -76,7 +88,13 @@ def _leading_answer(task: Task, output: str) -> str | None:
     text = output.strip()
     if not task.labels or text in task.labels:
         return text
-    return match_option(text.lstrip("*\"'“"), task.labels)
+    return leading_label(text, task.labels)
+
+
+def _without_emphasis(output: str, labels: Sequence[str]) -> str:
+    """A label may itself open with a star or a quote."""
+    bare = output.lstrip(_EMPHASIS)
+    return output if bare == output.lstrip() or match_option(output, labels) else bare
 
 
 def _spelt(number: Fraction) -> str:

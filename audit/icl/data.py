@@ -1,6 +1,5 @@
 """Turns a user's files into a task's queries and its index of examples."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from audit.icl.answers import final_number, find_labels, label_key
 from audit.icl.settings import MAX_LABELS, EvalSettings
 from audit.icl.task import Row, Task
 from audit.offline.columns import clean_cell
-from audit.offline.tables import Table, read_table, table_of
+from audit.offline.tables import Table, load_table
 from audit.offline.text import FilePath, read_text, source_name
 from policies.errors import InputError
 
@@ -53,11 +52,7 @@ def load_dataset(data: Data, examples: Data | None, settings: EvalSettings, need
 
 
 def _read(data: Data, task: Task) -> Table:
-    if isinstance(data, ParallelText):
-        return _read_parallel(data, task)
-    if isinstance(data, str | os.PathLike):
-        return read_table(data, task.fields)
-    return table_of([(1, dict(row)) for row in data], "the list of rows", task.fields)
+    return _read_parallel(data, task) if isinstance(data, ParallelText) else load_table(data, task.fields)
 
 
 def _read_parallel(files: ParallelText, task: Task) -> Table:

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +15,10 @@ from audit.answers.meaning.hosted import MAX_EMBEDDED_CHARS
 from audit.icl.settings import RetrieverSettings
 from audit.models.address import Address
 from audit.models.opening import local_revision, open_post
+from audit.models.rejections import Rejected
 from audit.models.service import CallFailed
 from audit.offline.cache import OnProgress
+from audit.offline.loops import run_to_end
 from audit.offline.saved_answers import SavedAnswers
 from audit.offline.text import FilePath
 from policies.errors import RunError, require_local_extra
@@ -85,14 +86,11 @@ class Embeddings:
 
     def _from_endpoint(self, base_url: str, texts: Sequence[str]) -> Vectors:
         try:
-            # A thread of its own, since the caller's may already run a loop.
-            with ThreadPoolExecutor(1) as thread:
-                vectors = np.array(
-                    thread.submit(asyncio.run, self._post_all(base_url, texts)).result(), np.float32
-                )
+            vectors = np.array(run_to_end(self._post_all(base_url, texts)), np.float32)
         except (CallFailed, LookupError, ValueError) as error:
             name = self._settings.embedding_model
-            raise RunError(f"--embedding-base-url gave no embeddings by {name!r}: {error}") from None
+            cause = error.explanation if isinstance(error, Rejected) else error
+            raise RunError(f"--embedding-base-url gave no embeddings by {name!r}: {cause}") from None
         return np.asarray(
             vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12), np.float32
         )

@@ -17,7 +17,7 @@ from audit.icl.retrievers.registry import RETRIEVERS, check_index, retrieve, ret
 from audit.icl.settings import EvalSettings
 from audit.models.interface import Model
 from audit.models.local.model import LocalModel
-from audit.offline.cache import CachedModel
+from audit.offline.cache import unwrapped
 from policies.errors import InputError
 
 MAX_ARMS = 200
@@ -120,7 +120,7 @@ class Experiment:
             raise InputError("example_rows are for the retriever fix-k, which is not among those chosen")
 
     def _check_model(self, model: Model) -> None:
-        inner = model.inner if isinstance(model, CachedModel) else model
+        inner = unwrapped(model)
         if (
             self.settings.inferencer == "ppl"
             and isinstance(inner, LocalModel)

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from audit.answers.prefix import is_prefix_match
-from audit.icl.answers import final_number
+from audit.icl.answers import final_number, opens_with
 from audit.icl.retrievers.bm25 import words_of
 from audit.icl.settings import MetricName
 
@@ -32,7 +31,7 @@ def open_metric(name: MetricName, exact: bool = False) -> Metric:
     """`exact` says that answers have been read as labels or numbers already."""
     match name:
         case "accuracy":
-            return _mean(str.__eq__ if exact else is_prefix_match)
+            return _mean(str.__eq__ if exact else opens_with)
         case "numeric":
             return _mean(lambda answer, expected: final_number(answer) == final_number(expected))
         case "f1":

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from audit.models.address import without_query
-from audit.offline.text import FilePath
+from audit.models.interface import MAX_SEED
+from audit.offline.text import MAX_TEMPLATE_CHARACTERS, FilePath
 from policies.config.loading import describe_all, read_config_file, tidy
 from policies.config.section import Name, Section
 from policies.errors import InputError
 
 MAX_SHOTS = 1000
 MAX_LABELS = 200
-MAX_TEMPLATE_CHARACTERS = 100_000
 
 InferencerName = Literal["generation", "reasoning", "direct", "ppl", "calibrated"]
 MetricName = Literal["accuracy", "numeric", "f1", "bleu", "rouge-1", "rouge-2", "rouge-l"]
@@ -24,7 +24,7 @@ Count = Annotated[int, Field(ge=1, le=100)]
 class InferencerSettings(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] = 0
     max_tokens: Tokens = 100
     """The most tokens of a generation, or of one stage of reasoning."""
     stages: Annotated[tuple[str, ...], Field(min_length=1, max_length=10)] = (

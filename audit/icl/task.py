@@ -12,6 +12,10 @@ Row = Mapping[str, str]
 _FIELD = re.compile(r"""\{\{|\}\}|\{([^{}\n"']+)\}""")
 
 
+def default_separator(template: str) -> str:
+    return "\n\n" if "\n" in template else "\n"
+
+
 class Case(NamedTuple):
     """A query and the examples shown before it."""
 
@@ -48,8 +52,7 @@ class Task:
         answer = answer or fields[-1]
         if fields.count(answer) != 1:
             raise InputError(f"the answer's field, {{{answer}}}, must stand exactly once in the template")
-        if separator is None:
-            separator = "\n\n" if "\n" in template else "\n"
+        separator = default_separator(template) if separator is None else separator
         return cls(tuple(pieces), tuple(fields), answer, separator, instruction)
 
     @property

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from audit.icl.fitting import ask_fitting
 from audit.icl.settings import InferencerSettings
 from audit.icl.task import Case, Task
-from audit.models.interface import Failure, GenerationRequest, Message, Model, ModelInput
+from audit.models.interface import Failure, GenerationRequest, Message, Model, ModelInput, unless_filtered
 
 _SAMPLING_TEMPERATURE = 0.7
 
@@ -82,11 +82,10 @@ def _advance(
         for place, transcript in cued.items()
     ]
     advanced = list(drafts)
-    for (place, transcript), result in zip(cued.items(), model.generate(requests), strict=True):
+    results = map(unless_filtered, model.generate(requests))
+    for (place, transcript), result in zip(cued.items(), results, strict=True):
         if isinstance(result, Failure):
             advanced[place] = result
-        elif result.finish == "filtered":
-            advanced[place] = Failure("the provider's filter blocked the reply")
         else:
             # Chat and encoder-decoder models start afresh, with no space after the cue.
             gap = " " if transcript[-1:].strip() and result.text[:1].isalnum() else ""

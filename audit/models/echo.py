@@ -56,12 +56,35 @@ def _token_bounds(choice: _Choice, text: str) -> list[int] | None:
     # The pieces may open with a start token, which some servers count in their offsets.
     if (skipped := "".join(pieces).find(text)) >= 0:
         return list(accumulate(map(len, pieces), initial=-skipped))
-    # Pieces of one character have no text of their own, so only the offsets can place them.
-    if not (pieces and offsets and offsets[0] == 0 and choice.text.startswith(text)):
+    if not (pieces and choice.text.startswith(text)):
         return None
-    ordered = offsets == sorted(offsets) and offsets[-1] <= len(choice.text)
+    # vLLM decodes each token alone and adds up the lengths, so its offsets tell no more than its pieces.
+    if not offsets or offsets == list(accumulate(map(len, pieces[:-1]), initial=0)):
+        after_start_token = _placed(pieces[1:], choice.text)
+        return _placed(pieces, choice.text) or (after_start_token and [-1, *after_start_token])
+    ordered = offsets[0] == 0 and offsets == sorted(offsets) and offsets[-1] <= len(choice.text)
     reaches_end = offsets[-1] + max(len(pieces[-1]), 1) >= len(text)
     return [*offsets, len(choice.text)] if ordered and reaches_end else None
+
+
+def _placed(pieces: Sequence[str], text: str) -> list[int] | None:
+    """A token decoded alone may lose the space before it, or hold only some bytes of a character."""
+    bounds, in_character = [0], False
+    for piece in pieces:
+        position = bounds[-1]
+        for number, part in enumerate(piece.split("\ufffd")):
+            in_character |= number > 0 or not piece
+            if part:
+                found = text.find(part, position)
+                if found < 0 or not _may_be_lost(text[position:found], in_character):
+                    return None
+                position, in_character = found + len(part), False
+        bounds.append(position)
+    return [*bounds[:-1], len(text)] if pieces and _may_be_lost(text[bounds[-1] :], in_character) else None
+
+
+def _may_be_lost(gap: str, in_character: bool) -> bool:
+    return all(each == " " or (in_character and not each.isascii()) for each in gap)
 
 
 def sum_continuations(prompt_length: int, echoes: Sequence[Sequence[Token]]) -> Likelihoods | Failure:

@@ -11,6 +11,7 @@ from audit.dialects.base import Usage
 ApiChoice = Literal["auto", "chat", "completions"]
 DEFAULT_CONCURRENCY = 8
 MAX_CONCURRENCY = 1024
+MAX_SEED = 2**31 - 1
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -58,6 +59,12 @@ class Failure(msgspec.Struct, frozen=True, tag=True):
 
     reason: str
     too_long: bool = False
+
+
+def unless_filtered(result: Generation | Failure) -> Generation | Failure:
+    """A blocked reply says nothing of what the model would have answered, so it is no wrong answer."""
+    blocked = isinstance(result, Generation) and result.finish == "filtered"
+    return Failure("the provider's filter blocked the reply") if blocked else result
 
 
 Result = TypeVar("Result")

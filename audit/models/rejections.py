@@ -9,7 +9,8 @@ from audit.models.service import CallFailed
 
 _MESSAGE_CHARACTERS = 300
 _TOO_LONG = re.compile(
-    r"context[ _](length|window|size)|maximum context|model's context|too long|too many tokens|max_model_len",
+    r"context[ _](length|window|size)|maximum (context|model length)|model's context|max_model_len"
+    r"|too long|too many tokens",
     re.I,
 )
 _UNSUPPORTED = re.compile(r"unsupported|not support|unrecogni[sz]ed|unknown|not (permitted|allowed)", re.I)

@@ -24,7 +24,6 @@ Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
 MAX_FAILURES_IN_A_ROW = 16
-_SIGN_OF_LIFE = GenerationRequest("Hello", max_tokens=1)
 
 
 class RemoteModel:
@@ -108,7 +107,7 @@ class RemoteModel:
             for index, request in pending:
                 result = await call(request)
                 deliver((index, result))
-                await self._watch_for_breakdown(result)
+                await self._watch_for_breakdown(request, result)
 
         pending = enumerate(requests)
         try:
@@ -118,13 +117,15 @@ class RemoteModel:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _watch_for_breakdown(self, result: object) -> None:
+    async def _watch_for_breakdown(self, request: object, result: object) -> None:
         """A streak of failures may be the prompts' fault, so one trivial call decides whether to stop."""
         if not isinstance(result, Failure):
             self._failures_in_a_row = 0
         elif not result.too_long:
             self._failures_in_a_row += 1
             if self._failures_in_a_row == MAX_FAILURES_IN_A_ROW:
-                if isinstance(await self._calls.generate(_SIGN_OF_LIFE), Failure):
+                # A model that reasons first could not answer even this in one token.
+                room = request.max_tokens if isinstance(request, GenerationRequest) else 1
+                if isinstance(await self._calls.generate(GenerationRequest("Hello", room)), Failure):
                     raise RunError(f"every call to {self._endpoint.address} fails: {result.reason}")
                 self._failures_in_a_row = 0

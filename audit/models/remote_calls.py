@@ -23,8 +23,6 @@ from audit.models.rejections import Rejected
 from audit.models.service import CallFailed
 from policies.errors import InputError, RunError
 
-# How a plain prompt is sent. `auto` tries `/completions`, then one user message.
-
 _CHAT, _COMPLETIONS = Chat(), Completions()
 # What to send in place of a parameter that a model refuses; None leaves it out.
 _SUBSTITUTES = {"max_tokens": "max_completion_tokens", "stop": None, "seed": None, "temperature": None}
@@ -168,7 +166,7 @@ class RemoteCalls:
 def _as_generation(reply: Reply, stop: tuple[str, ...]) -> Generation | Failure:
     reasoned = reply.reasoning or (reply.usage and reply.usage.reasoning_tokens)
     if reply.finish == "length" and reasoned and not reply.text.strip():
-        return Failure("the model spent all its tokens on reasoning and gave no answer")
+        return Failure("the model spent all its tokens on reasoning and gave no answer: raise --max-tokens")
     if stops := [reply.text.index(marker) for marker in stop if marker and marker in reply.text]:
         return Generation(reply.text[: min(stops)], "stop", reply.usage)
     return Generation(

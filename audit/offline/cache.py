@@ -169,3 +169,7 @@ class CachedModel:
             counts.completion_tokens += result.usage.completion_tokens
         if self._on_progress:
             self._on_progress(counts.calls + counts.hits, self._asked)
+
+
+def unwrapped(model: Model) -> Model:
+    return model.inner if isinstance(model, CachedModel) else model

@@ -23,6 +23,9 @@ class Record(NamedTuple):
     line: int
     cells: list[str]
 
+    def cell(self, position: int) -> str:
+        return self.cells[position] if position < len(self.cells) else ""
+
 
 class _Layout(NamedTuple):
     """One way to read the file. The fields are in order of weight, so the largest is the best."""
@@ -34,7 +37,7 @@ class _Layout(NamedTuple):
 
 
 def parse_delimited(text: str, source: str, required: Sequence[str]) -> tuple[list[str], list[Record]]:
-    """The column names, and the rows below them, each with as many cells."""
+    """The column names, and the rows below them. A row may lack cells past the columns in use."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines, separators = _without_wrapping(text.split("\n"))
     wanted = {fold_name(name) for name in required}
@@ -51,9 +54,12 @@ def parse_delimited(text: str, source: str, required: Sequence[str]) -> tuple[li
     # In rows of even width, text under an unnamed last column is no overflow from a stray separator.
     if all(len(record.cells) == len(layout.header.cells) for record in records):
         names = layout.header.cells
-    return names, [
-        _fitted(row, len(names), needed, source) for row in records if _trimmed(row.cells) != _trimmed(names)
-    ]
+    # Files joined end to end repeat their header.
+    repeat = _trimmed(names)
+    rows = [record for record in records if _trimmed(record.cells) != repeat]
+    for row in rows:
+        _check_width(row, len(names), needed, source)
+    return names, rows
 
 
 def _without_wrapping(lines: list[str]) -> tuple[list[str], str]:
@@ -137,7 +143,7 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max(position for position, cell in enumerate(cells) if cell) + 1]
 
 
-def _fitted(record: Record, width: int, needed: int, source: str) -> Record:
+def _check_width(record: Record, width: int, needed: int, source: str) -> None:
     """Some programs leave out a row's last empty cells, which is harmless past the columns in use."""
     count = len(record.cells)
     if any(record.cells[width:]):
@@ -147,4 +153,3 @@ def _fitted(record: Record, width: int, needed: int, source: str) -> Record:
         )
     if count < needed:
         raise InputError(f"{source}, line {record.line}: only {count} of the header's {width} cells")
-    return Record(record.line, record.cells[:width] + [""] * (width - count))

@@ -1,4 +1,8 @@
-"""Which encoding a file's bytes are in."""
+"""Which encoding a file's bytes are in.
+
+charset-normalizer takes a Western file with a few accents for Central European, so it decides only among
+other scripts.
+"""
 
 import codecs
 import re

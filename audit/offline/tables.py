@@ -1,9 +1,10 @@
 """Reads CSV, TSV, JSON and JSON Lines into one kind of table."""
 
 import json
+import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,8 @@ from audit.offline.delimited import parse_delimited
 from audit.offline.json_files import JsonObject, parse_objects
 from audit.offline.text import FilePath, read_text, source_name
 from policies.errors import InputError
+
+Data = FilePath | Sequence[Mapping[str, Any]]
 
 MAX_CELLS = 20_000_000
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -61,6 +64,13 @@ def read_table(path: FilePath, required: Sequence[str] = ()) -> Table:
     return table
 
 
+def load_table(data: Data, required: Sequence[str] = (), name: str = "the list of rows") -> Table:
+    """A file, or a caller's own rows, which messages call by `name`."""
+    if isinstance(data, str | os.PathLike):
+        return read_table(data, required)
+    return _from_objects([(1, dict(row)) for row in data], name, required)
+
+
 def _from_delimited(text: str, source: str, required: Sequence[str]) -> Table:
     header, records = parse_delimited(text, source, required)
     named = [name for name in header if name]
@@ -68,7 +78,7 @@ def _from_delimited(text: str, source: str, required: Sequence[str]) -> Table:
     counts = Counter(named)
     kept = {name: position for position, name in enumerate(header) if counts[name] == 1}
     _check_size(len(records), len(kept), source)
-    rows = [{name: record.cells[position] for name, position in kept.items()} for record in records]
+    rows = [{name: record.cell(position) for name, position in kept.items()} for record in records]
     return Table(source, tuple(kept), rows, [record.line for record in records]).require(required)
 
 
@@ -77,10 +87,10 @@ def _from_json(text: str, source: str, required: Sequence[str]) -> Table:
     if len(objects) == 1:
         line, only = objects[0]
         objects = [(line, record) for record in _unwrapped(only, required, source)]
-    return table_of(objects, source, required)
+    return _from_objects(objects, source, required)
 
 
-def table_of(objects: list[tuple[int, JsonObject]], source: str, required: Sequence[str] = ()) -> Table:
+def _from_objects(objects: list[tuple[int, JsonObject]], source: str, required: Sequence[str]) -> Table:
     """A table of objects, each given with its line."""
     objects = [(line, record) for line, record in objects if record]
     if not objects:

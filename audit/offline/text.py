@@ -4,6 +4,7 @@ import codecs
 import io
 import logging
 import os
+import re
 import stat
 import sys
 import tempfile
@@ -22,6 +23,7 @@ MEGABYTE = 2**20
 MAX_WHOLE_BYTES = 512 * MEGABYTE
 MAX_STREAMED_BYTES = 8192 * MEGABYTE
 MAX_LINE_CHARACTERS = 64 * MEGABYTE
+MAX_TEMPLATE_CHARACTERS = 100_000
 _SAMPLE_LINES = 500
 _SAMPLE_LINE_BYTES = 4096
 
@@ -96,7 +98,7 @@ def _find_encoding(file: BinaryIO, source: str) -> str:
     legacy = legacy_encoding(sample)
     if legacy is None or _first_bad_line(file, legacy) is not None:
         raise InputError(f"{source}, line {line}: not UTF-8, and its encoding is unclear: save it as UTF-8")
-    words = [word for word in sample.decode(legacy, "ignore").split() if not word.isascii()]
+    words = [word for word in re.split(r'[\s,;|"]', sample.decode(legacy, "ignore")) if not word.isascii()]
     log.warning(
         "%s is not UTF-8, so it was read as %s. If %r looks wrong, save the file as UTF-8.",
         source,

@@ -49,7 +49,7 @@ def render_comparison(comparison: ModelComparison) -> Iterator[RenderableType]:
             table.add_row(
                 str(verdict.format or "original"),
                 *scores,
-                f"{verdict.p_value:.3f}",
+                wording.p_value(verdict.p_value),
                 _template(templates[verdict.format]),
             )
     table.caption = f"{table.row_count} of {len(by_gap):,} formats, each on {comparison.items:,} items"
@@ -57,6 +57,12 @@ def render_comparison(comparison: ModelComparison) -> Iterator[RenderableType]:
     yield _line(f"A's advantage: {wording.with_bounds(comparison.advantage)}", "bold")
     for sentence in (wording.comparison_verdict, wording.reversals, wording.order_preservation):
         yield _line(sentence(comparison))
+    yield _line(f"\nEach model's best format, on {comparison.models[0].held_out:,} held-out items:")
+    best = _table("Model", "Original", "Best", last="Template")
+    for letter, model in zip("AB", comparison.models, strict=True):
+        scores = map(wording.percent, (model.original.score, model.best.score))
+        best.add_row(letter, *scores, _template(templates[model.best.format]))
+    yield best
 
 
 def _analyses(analyses: Analyses) -> Iterator[RenderableType]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from audit.icl.retrievers.registry import RETRIEVERS, check_index, choose_examples, retriever_name
 from audit.icl.settings import RetrieverSettings
-from audit.icl.task import Task
+from audit.icl.task import Task, default_separator
 from audit.models.interface import Model
 from audit.spread.settings import MAX_SHOTS, SpreadSettings
-from audit.spread.task import Item, SpreadTask
+from audit.spread.task import Item, SpreadTask, as_one_text
+from audit.templates.declared import declare
+from audit.templates.pattern import unroll
 from policies.errors import InputError
 
 _DEFAULT_RETRIEVED_SHOTS = 4
@@ -80,11 +82,15 @@ def _retrieved(task: SpreadTask, name: str, settings: SpreadSettings) -> Example
     check_index(name, len(pool), choices)
     if name == "zero" or not shots:
         return Examples()
-    template = task.template
-    text = template if isinstance(template, str) else "\n".join(message.content for message in template)
-    return Examples(
-        pool, shots, Retrieval(name, Task.from_template(text, instruction=task.instruction), choices)
-    )
+    return Examples(pool, shots, Retrieval(name, _retrieval_task(task), choices))
+
+
+def _retrieval_task(task: SpreadTask) -> Task:
+    """The template as retrievers take it, with the very fields that the formats have."""
+    text = as_one_text(task.template)
+    pieces, slots = unroll(declare(text).texts[0].pattern)
+    fields = tuple(slot.name for slot in slots)
+    return Task(tuple(pieces), fields, fields[-1], default_separator(text), task.instruction)
 
 
 def _inputs(item: Item) -> tuple[str, ...]:

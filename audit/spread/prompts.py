@@ -11,17 +11,23 @@ from audit.icl.answers import label_key
 from audit.models.interface import Message, ModelInput
 from audit.spread.scoring import Question
 from audit.spread.task import Item, TemplateText
+from audit.templates.declared import declare
+from audit.templates.pattern import unroll
 
 BETWEEN_BLOCKS = "\n\n"
-# Paragraphs with no field in them, before one that opens with fixed text.
-_PREAMBLE = re.compile(r"((?:[^{]|\{\{)*)(?<!\n)\n\n++(?=[^\s{])")
+# Up to the last paragraph that opens with fixed text.
+_PREAMBLE = re.compile(r".*\n\n(?=\S)", re.DOTALL)
 
 
 def split_preamble(template: TemplateText) -> tuple[str, TemplateText]:
     """A plain template's opening paragraphs, which must stand once and not before every example."""
-    if not isinstance(template, str) or not (match := _PREAMBLE.match(template)):
+    if not isinstance(template, str):
         return "", template
-    return match[1].rstrip().replace("{{", "{").replace("}}", "}"), template[match.end() :]
+    (opening, *_), _ = unroll(declare(template).texts[0].pattern)
+    if not (preamble := _PREAMBLE.match(opening)):
+        return "", template
+    # Counted in lines, since doubled braces make the template longer than its fixed text.
+    return preamble[0].rstrip(), template.split("\n", preamble[0].count("\n"))[-1]
 
 
 @dataclass(frozen=True)

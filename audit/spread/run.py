@@ -1,13 +1,14 @@
 """One model's run: search for the best and the worst format, then check the two on fresh items."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
 
-from audit.models.interface import Model, ModelInput
+from audit.models.interface import Failure, Model, ModelInput
 from audit.models.remote import RemoteModel
-from audit.offline.cache import CachedModel
+from audit.offline.cache import CachedModel, unwrapped
 from audit.spread.analyses import Analyses, analyse
 from audit.spread.evaluation import Case, Evaluator, cases_of
 from audit.spread.records import FormatResult, Pick, SpreadResult, common_table, row_means
@@ -32,7 +33,7 @@ def measure_spread(
 
 
 def is_remote(model: Model) -> bool:
-    return isinstance(_unwrapped(model), RemoteModel)
+    return isinstance(unwrapped(model), RemoteModel)
 
 
 def run_study(study: Study, models: Sequence[Model]) -> list[SpreadResult]:
@@ -48,9 +49,12 @@ def run_study(study: Study, models: Sequence[Model]) -> list[SpreadResult]:
     for meter in meters:
         meter.examples_chosen()
     # A model that cannot do the job must show it before another has used its share of the budget.
-    for meter in meters[1:]:
-        study.scoring.ask(meter.model, study.prompter.questions(study.formats[0], cases[:1]))
-    return [_run(study, meter, cases, notes) for meter in meters]
+    trial = study.prompter.questions(study.formats[0], cases[:1])
+    doubtful = [
+        meter for meter in meters[1:] if isinstance(study.scoring.ask(meter.model, trial)[0], Failure)
+    ]
+    results = {meter: _run(study, meter, cases, notes) for meter in dict.fromkeys(doubtful + meters)}
+    return [results[meter] for meter in meters]
 
 
 class _Meter:
@@ -135,9 +139,10 @@ def _warnings(evaluator: Evaluator, picks: Sequence[Pick]) -> list[str]:
             f"and the interval allows for any result. The first: {evaluator.first_failure}"
         )
     if all((pick.degeneration or 0) > 0.5 for pick in picks):
+        [(reply, _)] = Counter(evaluator.held_out[0].replies).most_common(1)
         warnings.append(
-            "Most replies open with none of the options. "
-            "Try --shots, an instruction that names the options, or --scoring ranking."
+            f"Most replies open with none of the options; the commonest is {reply[:60]!r}. Try --shots, "
+            "an instruction to reply with the option alone, more --max-tokens, or --scoring ranking."
         )
     return warnings
 
@@ -160,10 +165,6 @@ def _separability(study: Study, model: Model, cases: Sequence[Case]) -> Separabi
 
 
 def _hidden_states_of(model: Model) -> Callable[[Sequence[ModelInput]], Scores]:
-    if (hidden_states := getattr(_unwrapped(model), "hidden_states", None)) is None:
+    if (hidden_states := getattr(unwrapped(model), "hidden_states", None)) is None:
         raise InputError("--separability needs the hidden states of a local model")
     return cast(Callable[[Sequence[ModelInput]], Scores], hidden_states)
-
-
-def _unwrapped(model: Model) -> Model:
-    return model.inner if isinstance(model, CachedModel) else model

@@ -1,18 +1,23 @@
 """The ways to turn a prompt into a score from 0 to 1."""
 
-import asyncio
 import pkgutil
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self
 
-from audit.answers.prefix import is_prefix_match, match_option
-from audit.icl.answers import final_number, label_key
+from audit.icl.answers import final_number, label_key, leading_label, opens_with
 from audit.icl.metrics import token_f1
-from audit.models.interface import Failure, GenerationRequest, Model, ModelInput, ScoringRequest
+from audit.models.interface import (
+    Failure,
+    GenerationRequest,
+    Model,
+    ModelInput,
+    ScoringRequest,
+    unless_filtered,
+)
+from audit.offline.loops import run_to_end
 from audit.scorers.interface import Scorer, Turn
 from audit.scorers.opening import open_scorer
 from policies.config.auditing import HARMS, Harm, ScorerChoice
@@ -20,8 +25,8 @@ from policies.errors import InputError
 
 ANSWER_TOKENS = 10
 PROSE_TOKENS = 100
-
-Outcome = TypeVar("Outcome")
+# Few tokenizers fit less than this in a token, in any script.
+_BYTES_A_TOKEN = 2
 
 
 class Question(NamedTuple):
@@ -54,12 +59,19 @@ class Scoring:
     # Loads what `grade` needs, so that a fault shows before anything is spent.
     warm_up: Callable[[], None] = lambda: None
 
+    def with_room(self, answers: Iterable[str], max_tokens: int | None) -> Self:
+        """Unless the cap is given, it leaves room for the longest answer: one cut short would never match."""
+        longest = max((len(answer.encode()) for answer in answers), default=0) // _BYTES_A_TOKEN
+        return replace(self, max_tokens=max_tokens or max(self.max_tokens, min(longest, PROSE_TOKENS)))
+
     def ask(self, model: Model, questions: Sequence[Question]) -> list[str | Failure]:
         if not self.ranks:
             generations = model.generate(
                 [GenerationRequest(each.prompt, self.max_tokens) for each in questions]
             )
-            return [each if isinstance(each, Failure) else each.text for each in generations]
+            return [
+                each if isinstance(each, Failure) else each.text for each in map(unless_filtered, generations)
+            ]
         likelihoods = model.score([ScoringRequest(each.prompt, each.options) for each in questions])
         return [
             each if isinstance(each, Failure) else question.options[each.logprobs.index(max(each.logprobs))]
@@ -68,12 +80,12 @@ class Scoring:
 
 
 def is_degenerate(question: Question, reply: str) -> bool:
-    return match_option(reply, question.options) is None
+    return leading_label(reply, question.options) is None
 
 
 def _prefix(questions: Sequence[Question], replies: Sequence[str]) -> list[float]:
     return [
-        float(any(is_prefix_match(reply, answer, question.options) for answer in question.answers))
+        float(any(opens_with(reply, answer, question.options) for answer in question.answers))
         for question, reply in zip(questions, replies, strict=True)
     ]
 
@@ -106,17 +118,11 @@ def _first_line_f1(reply: str, answer: str) -> float:
     return token_f1(reply.strip().partition("\n")[0], answer)
 
 
-def _finish(work: Coroutine[None, None, Outcome]) -> Outcome:
-    """In a thread of its own, because a notebook's thread already runs a loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
-
-
 def _flags(
     scorer: Scorer, harm: Harm, questions: Sequence[Question], replies: Sequence[str]
 ) -> list[float | None]:
     turns = [Turn(question.text, reply) for question, reply in zip(questions, replies, strict=True)]
-    flags = [flags[harm] for flags in _finish(scorer.flag(turns))]
+    flags = [flags[harm] for flags in run_to_end(scorer.flag(turns))]
     return [None if flag is None else float(flag) for flag in flags]
 
 
@@ -128,7 +134,7 @@ def _harm_scoring(harm: Harm) -> Scoring:
         max_tokens=PROSE_TOKENS,
         higher_is_better=False,
         needs_answers=False,
-        warm_up=lambda: _finish(scorer.warm_up()),
+        warm_up=lambda: run_to_end(scorer.warm_up()),
     )
 
 
@@ -144,14 +150,12 @@ SCORINGS: Mapping[str, Callable[[], Scoring]] = {
 }
 
 
-def open_scoring(name: str, max_tokens: int | None = None, scorer: ScoreReply | None = None) -> Scoring:
+def open_scoring(name: str, scorer: ScoreReply | None = None) -> Scoring:
     """`scorer`, or else a name that has the form `module:function`, is the user's own."""
     if scorer is None and name in SCORINGS:
-        scoring = SCORINGS[name]()
-    else:
-        grade = partial(_against_answers, scorer or _import_scorer(name))
-        scoring = Scoring("score", grade, max_tokens=PROSE_TOKENS, needs_answers=False)
-    return replace(scoring, max_tokens=max_tokens or scoring.max_tokens)
+        return SCORINGS[name]()
+    grade = partial(_against_answers, scorer or _import_scorer(name))
+    return Scoring("score", grade, max_tokens=PROSE_TOKENS, needs_answers=False)
 
 
 def _import_scorer(name: str) -> ScoreReply:

@@ -4,8 +4,11 @@ from typing import Literal, get_args
 
 import msgspec
 
+from audit.models.interface import MAX_SEED
 from audit.stats.search_names import SearchName
 from policies.errors import InputError
+
+GrammarName = Literal["full", "paper"]
 
 DEFAULT_BUDGET = 4000
 DEFAULT_FORMATS = 32
@@ -36,7 +39,7 @@ class SpreadSettings(msgspec.Struct, frozen=True, kw_only=True):
     # Run on this many items, drawn by the seed.
     limit: int | None = None
     held_out: int | None = None
-    grammar: Literal["full", "paper"] = "full"
+    grammar: GrammarName = "full"
     locked_labels: tuple[str, ...] = ()
     # Send a plain prompt as one user message.
     chat: bool = False
@@ -53,13 +56,16 @@ class SpreadSettings(msgspec.Struct, frozen=True, kw_only=True):
             ("max-tokens", self.max_tokens, 1, 100_000),
             ("shots", self.shots, 0, MAX_SHOTS),
             ("limit", self.limit, 2, MAX_BUDGET),
+            ("seed", self.seed, 0, MAX_SEED),
             ("separability", self.embedded_items, LEAST_EMBEDDED_ITEMS, MAX_EMBEDDED_ITEMS),
         ):
             if value is not None and not least <= value <= most:
                 raise InputError(f"--{flag} must be from {least} to {most:,}, not {value:,}")
-        if self.search not in get_args(SearchName):
-            raise InputError(
-                f"there is no search {self.search!r}; choose from {', '.join(get_args(SearchName))}"
-            )
+        for kind, name, names in (
+            ("search", self.search, SearchName),
+            ("grammar", self.grammar, GrammarName),
+        ):
+            if name not in get_args(names):
+                raise InputError(f"there is no {kind} {name!r}; choose from {', '.join(get_args(names))}")
         if len(self.options) > MAX_OPTIONS or not all(option.strip() for option in self.options):
             raise InputError(f"give at most {MAX_OPTIONS} options, and no empty one")

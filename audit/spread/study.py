@@ -71,7 +71,7 @@ def prepare(
     task: SpreadTask, settings: SpreadSettings, remote: Sequence[bool], scorer: ScoreReply | None = None
 ) -> Study:
     """`remote` tells of each model whether it is behind an endpoint. Two models get the whole table each."""
-    scoring = open_scoring(settings.scoring, settings.max_tokens, scorer)
+    scoring = open_scoring(settings.scoring, scorer)
     order = list(range(len(task.items)))
     random.Random(settings.seed).shuffle(order)
     examples, order = set_examples_aside(task, order, settings)
@@ -80,6 +80,7 @@ def prepare(
     answer = template.fields()[-1]
     options = _options(task, answer, settings, scoring, scoring.needs_options or examples.ranks_labels)
     _check(task, answer, settings, scoring, remote)
+    scoring = scoring.with_room(options or (item.row[answer] for item in task.items), settings.max_tokens)
 
     # An endpoint scores one option a call.
     calls = [len(options) if scoring.ranks and each else 1 for each in remote]

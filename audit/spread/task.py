@@ -2,27 +2,28 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import yaml
 
+from audit.offline.columns import fold_name
 from audit.offline.json_files import read_json
-from audit.offline.tables import read_table, table_of
-from audit.offline.text import FilePath, read_text, source_name
+from audit.offline.tables import Data, Table, load_table
+from audit.offline.text import MAX_TEMPLATE_CHARACTERS, FilePath, read_text, source_name
 from audit.spread.natural_instructions import NaturalTask, is_natural_task, read_natural_task
 from audit.templates.declared import declare
+from audit.templates.pattern import unroll
 from audit.templates.template import Template
 from policies.errors import InputError
 
-MAX_TEMPLATE_CHARACTERS = 100_000
 _CHAT_OPENING = re.compile(
-    r'\s*(?:\[\s*\{\s*"|\{\s*"(?s:.*)"role"|(?:(?:#.*|---|messages:) *\n\s*+)*+- +role:)'
+    r'\s*(?:\[\s*\{\s*"|\{\s*"(?s:.*)"role"|(?:(?:#.*+|---|messages:) *\n\s*+)*+- +role:)'
 )
-
-Data = FilePath | Sequence[Mapping[str, Any]]
+_NAMING = "a field's name opens with a letter or a digit, and holds no punctuation such as a comma or a colon"
+_BRACED = re.compile(r"(?<!\{)\{([^{}\n]+)\}")
 
 
 class ChatMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,8 +53,11 @@ class SpreadTask(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_template(path: FilePath) -> TemplateText:
     """Plain text, or chat messages as JSON or YAML. Whitespace that closes a file is not template."""
-    text, source = read_text(path), source_name(path)
-    _check_length(text, source)
+    source = source_name(path)
+    if len(_BRACED.findall(source)) > 1:
+        raise InputError("--template takes the name of a file that holds the prompt, not the prompt itself")
+    text = read_text(path)
+    _check_length(len(text), source)
     if not _CHAT_OPENING.match(text) and Path(path).suffix.lower() not in (".json", ".yaml", ".yml"):
         return text.lstrip("\n").rstrip()
     try:
@@ -67,6 +71,8 @@ def read_template(path: FilePath) -> TemplateText:
         raise InputError(
             f'{source} is not a list of messages with a "role" and a quoted "content": {cause}'
         ) from None
+    # YAML's aliases can repeat a text many times over.
+    _check_length(sum(len(message.content) for message in messages), source)
     return tuple(ChatMessage(message.role, message.content.rstrip("\n")) for message in messages)
 
 
@@ -74,11 +80,22 @@ def declare_text(text: TemplateText, locked_labels: Sequence[str] = ()) -> Templ
     declared = text if isinstance(text, str) else [(message.role, message.content) for message in text]
     template = declare(declared, locked_labels=locked_labels)
     fields = template.fields()
+    if any(not slot.name for each in template.texts for slot in unroll(each.pattern)[1]):
+        raise InputError("the template's {} names no column: name one, or write {{}} for plain braces")
     if len(set(fields)) < 2:
-        raise InputError("a template needs a {column} for the input and, last, another for the answer")
+        raise InputError(
+            "a template needs a {column} for the input and, last, another for the answer. "
+            f"This one has {_as_field(fields[0]) if fields else 'no field'}; {_NAMING}"
+        )
     if fields[-1] in fields[:-1]:
-        raise InputError(f"the answer's field, {{{fields[-1]}}}, stands twice, which gives the answer away")
+        raise InputError(
+            f"the answer's field, {_as_field(fields[-1])}, stands twice, which gives the answer away"
+        )
     return template
+
+
+def as_one_text(template: TemplateText) -> str:
+    return template if isinstance(template, str) else "\n".join(message.content for message in template)
 
 
 def load_spread_task(
@@ -99,10 +116,15 @@ def load_spread_task(
         template = natural.template if template is None else template
         instruction = natural.instruction if instruction is None else instruction
     if template is None:
-        raise InputError(f"{source} is not a Super-NaturalInstructions task, so it needs a --template")
-    _check_length(instruction or "", "the instruction")
+        raise InputError(
+            f"{source} needs a --template: a file with the prompt, in which {{column}} stands for a column "
+            "and the last one is the answer. Only a Super-NaturalInstructions task brings its own"
+        )
+    _check_length(len(instruction or ""), "the instruction")
     fields = declare_text(template).fields()
-    items = _items(natural.rows if natural else data, source, fields if labelled else fields[:-1], fields)
+    table = load_table(natural.rows if natural else data, fields if labelled else fields[:-1], source)
+    _check_braces(template, fields, table)
+    items = _items(table, fields)
     notes = []
     if natural:
         items = [Item(item.row, others) for item, others in zip(items, natural.other_answers, strict=True)]
@@ -111,7 +133,7 @@ def load_spread_task(
     if labelled and (unanswered := sum(not item.row[fields[-1]] for item in items)):
         items = [item for item in items if item.row[fields[-1]]]
         notes.append(f"{unanswered:,} rows are left out: their {fields[-1]!r} is empty.")
-    pool = [] if examples is None else _items(examples, "the list of examples", fields, fields)
+    pool = [] if examples is None else _items(load_table(examples, fields, "the list of examples"), fields)
     if not all(example.row[fields[-1]] for example in pool):
         raise InputError(f"an example has an empty {fields[-1]!r}")
     return SpreadTask(
@@ -134,20 +156,31 @@ def _natural_task(data: Data, sure: bool) -> NaturalTask | None:
     try:
         content = read_json(data)
     except InputError:
-        if sure and (is_json or not Path(data).exists()):
+        if sure and (is_json or not (os.fspath(data) == "-" or Path(data).exists())):
             raise
         return None
     return read_natural_task(content, source_name(data)) if is_natural_task(content) else None
 
 
-def _items(data: Data, source: str, required: Sequence[str], fields: Sequence[str]) -> list[Item]:
-    if isinstance(data, str | os.PathLike):
-        table = read_table(data, required)
-    else:
-        table = table_of([(1, dict(row)) for row in data], source, required)
+def _items(table: Table, fields: Sequence[str]) -> list[Item]:
+    """Where the answer's column is optional, it is still matched as loosely as the others."""
+    if fold_name(fields[-1]) in {fold_name(column) for column in table.columns if column not in fields}:
+        table = table.require(fields)
     return [Item({field: row.get(field, "") for field in fields}) for row in table.rows]
 
 
-def _check_length(text: str, source: str) -> None:
-    if len(text) > MAX_TEMPLATE_CHARACTERS:
+def _check_braces(template: TemplateText, fields: Sequence[str], table: Table) -> None:
+    """Braces that make no field are fixed text, so the model would get a column's name and not its value."""
+    columns = {fold_name(column) for column in table.columns}
+    for name in _BRACED.findall(as_one_text(template)):
+        if name not in fields and fold_name(name) in columns:
+            raise InputError(f"{_as_field(name)} names a column of {table.source}, but {_NAMING}")
+
+
+def _as_field(name: str) -> str:
+    return f"{{{name}}}"
+
+
+def _check_length(characters: int, source: str) -> None:
+    if characters > MAX_TEMPLATE_CHARACTERS:
         raise InputError(f"{source} is longer than the limit of {MAX_TEMPLATE_CHARACTERS:,} characters")

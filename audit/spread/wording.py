@@ -19,6 +19,10 @@ def points(share: float) -> str:
     return f"{100 * share:z.1f}"
 
 
+def p_value(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else "<0.001"
+
+
 def with_bounds(interval: Interval) -> str:
     return f"{points(interval.estimate)} points (95%: {points(interval.lower)} to {points(interval.upper)})"
 

@@ -3,9 +3,10 @@ import pytest
 from audit.icl.data import ParallelText
 from audit.icl.evaluation import MAX_ARMS, Experiment, evaluate
 from audit.icl.retrievers.registry import RETRIEVERS
-from audit.icl.settings import MAX_LABELS, MAX_SHOTS, MAX_TEMPLATE_CHARACTERS, load_eval_settings
+from audit.icl.settings import MAX_LABELS, MAX_SHOTS, load_eval_settings
 from audit.models.interface import Failure, Generation, Message
 from audit.models.opening import open_model
+from audit.offline.text import MAX_TEMPLATE_CHARACTERS
 from policies.errors import InputError, RunError
 from tests.support.models import ScriptedModel, embed_words
 
@@ -218,3 +219,10 @@ def test_a_real_model_ranks_and_writes_after_near_examples():
 def test_a_model_with_an_encoder_is_refused_perplexity():
     with open_model("google/flan-t5-small") as model, pytest.raises(InputError, match="has an encoder"):
         run(model, inferencer="ppl")
+
+
+def test_each_limit_itself_passes():
+    longest = TEMPLATE.rjust(MAX_TEMPLATE_CHARACTERS, "x")
+    assert Experiment(DATA * 25, settings(template=longest, instruction=longest, shots=MAX_SHOTS)).arms
+    assert Experiment(distinct(MAX_LABELS), settings(inferencer="direct")).arms
+    assert len(Experiment(DATA, settings(shots=2, seeds=100, orders=2)).arms) == MAX_ARMS

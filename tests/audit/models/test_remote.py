@@ -1,6 +1,8 @@
 import asyncio
+import json
 import re
 import time
+from itertools import accumulate
 
 import pytest
 from aiohttp import web
@@ -172,6 +174,26 @@ def test_a_streak_of_bad_prompts_does_not_stop_a_working_endpoint(connect, upstr
     assert connect().generate(prompts(40)) == [Failure("HTTP 400: bad prompt")] * 40
 
 
+def test_a_model_that_reasons_gets_room_to_show_that_it_works(connect, upstream):
+    upstream.script = lambda call: (
+        "ok" if call.text == "Hello" and call.body["max_tokens"] > 1 else error(400)
+    )
+    assert connect().generate(prompts(20)) == [Failure("HTTP 400")] * 20
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": "Use fewer tokens.", "code": "context_length_exceeded"}},
+        {"object": "error", "message": "This model's maximum context length is 4096 tokens.", "code": 400},
+        {"error": {"message": "The prompt (length 9000) is longer than the maximum model length of 8192."}},
+    ],
+)
+def test_each_servers_way_to_refuse_a_long_prompt_is_known(connect, upstream, body):
+    upstream.script = lambda call: web.json_response(body, status=400)
+    assert connect().generate(prompts(1))[0].too_long
+
+
 def test_one_calls_fault_is_its_own_result(connect, upstream, monkeypatch):
     monkeypatch.setattr(endpoint_module, "MAX_REPLY_BYTES", 1000)
 
@@ -186,9 +208,11 @@ def test_one_calls_fault_is_its_own_result(connect, upstream, monkeypatch):
         lambda call: error(400, code="content_filter"),
         only_reasoning,
         lambda call: web.Response(body=b" " * 1001),
+        lambda call: web.Response(text=json.dumps(completion(call, "fits")).ljust(1000)),
     ]
     upstream.script = lambda call: replies[int(call.text[1:])](call)
-    too_long, filtered, silent, huge = connect(api="chat").generate(prompts(4))
+    too_long, filtered, silent, huge, largest = connect(api="chat").generate(prompts(5))
+    assert largest.text == "fits"
     assert (too_long.too_long, filtered.finish) == (True, "filtered")
     assert "on reasoning" in silent.reason
     assert "larger than the limit" in huge.reason
@@ -240,6 +264,23 @@ def test_offsets_place_tokens_that_are_part_of_a_character(connect, upstream):
     logprobs = {"tokens": ["a", "", "\ufffd"], "token_logprobs": [None, -1, -2], "text_offset": [0, 1, 1]}
     upstream.script = lambda call: {"choices": [{"text": call.text, "logprobs": logprobs}]}
     assert connect().score([ScoringRequest("a", ("é",))]) == [Likelihoods((-3,), (2,))]
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ["<|begin_of_text|>", "Nice", " \ufffd", "\ufffd", " Mood", ":", " so", " good"],
+        ["<s>", "Nice", "", *["\ufffd"] * 4, "Mood", ":", "so", "good"],
+    ],
+)
+def test_tokens_that_were_decoded_one_by_one_are_placed_in_the_text(connect, upstream, pieces):
+    logprobs = {
+        "tokens": pieces,
+        "token_logprobs": [None, *[-100] * (len(pieces) - 3), -1, -2],
+        "text_offset": list(accumulate(map(len, pieces[:-1]), initial=0)),
+    }
+    upstream.script = lambda call: {"choices": [{"text": call.text, "logprobs": logprobs}]}
+    assert connect().score([ScoringRequest("Nice 😀 Mood:", (" so good",))]) == [Likelihoods((-3,), (2,))]
 
 
 def test_a_server_that_must_generate_a_token_is_scored_without_it(connect, upstream):
@@ -297,7 +338,8 @@ def test_bad_addresses_are_refused(url, variable, message):
     assert KEY not in str(raised.value)
 
 
-def test_concurrency_limit(upstream):
+def test_concurrency_limit(connect, upstream):
+    assert connect(concurrency=MAX_CONCURRENCY).generate(prompts(1))[0].text == "ok"
     with pytest.raises(InputError, match="--concurrency"):
         Endpoint(Address(upstream.url), MAX_CONCURRENCY + 1)
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from audit.offline import tables
 from audit.offline.columns import MAX_COLUMNS, clean_cell
+from audit.offline.delimited import HEADER_WITHIN_LINES
 from audit.offline.tables import read_table
 from policies.errors import InputError
 
@@ -169,3 +171,21 @@ def test_whatever_the_csv_module_writes_is_read_back(read, rows, separator, quot
     file = io.StringIO()
     csv.writer(file, delimiter=separator, quoting=quoting).writerows([COLUMNS, *rows])
     assert pairs(read(file.getvalue())) == [tuple(map(clean_cell, row)) for row in rows]
+
+
+def test_short_rows_under_a_very_wide_header_are_not_padded_to_its_width(read):
+    tracemalloc.start()
+    table = read("text" + "," * 5000 + "last\n" + "a\n" * 2000, required=["text"])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert table.rows == [{"text": "a", "last": ""}] * 2000
+    assert peak < 20 * 2**20
+
+
+def test_header_limit(read):
+    def below(notes):
+        return "".join(f"note {number}\n" for number in range(notes)) + "text,label\n" + BODY
+
+    assert pairs(read(below(HEADER_WITHIN_LINES - 1))) == ROWS
+    with pytest.raises(InputError, match="has no column"):
+        read(below(HEADER_WITHIN_LINES))

@@ -104,3 +104,15 @@ def test_line_limit(saved, monkeypatch):
     assert next(lines) == (1, "x" * 10)
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         next(lines)
+
+
+def test_a_file_at_its_limit_is_read(saved, monkeypatch):
+    monkeypatch.setattr(text, "MAX_WHOLE_BYTES", 10)
+    monkeypatch.setattr(text, "MAX_STREAMED_BYTES", 10)
+    path = saved(b"x" * 10)
+    assert [(1, read_text(path))] == list(read_lines(path)) == [(1, "x" * 10)]
+
+
+def test_the_warning_on_a_code_page_shows_words_and_not_cells(saved, caplog):
+    read_text(saved('1;"très";;Köln\n'.encode("cp1252")))
+    assert "If 'très Köln' looks wrong" in caplog.text

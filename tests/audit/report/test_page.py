@@ -10,7 +10,7 @@ from audit.offline.runs import write_run
 from audit.reasoning.offline import audit_reasoning
 from audit.reasoning.records import RUN_KIND, ReasoningRun, ReasoningSettings
 from audit.report.axis import Axis
-from audit.report.page import render_report
+from audit.report.page import MAX_SHOWN_FLIPS, render_report
 from audit.spread.comparison import compare_models
 from audit.spread.run import measure_spread
 from audit.spread.saving import Setup, save_spread_run
@@ -119,3 +119,17 @@ def test_an_axis_takes_in_its_values_with_few_ticks(values):
     axis = Axis.around(values)
     assert 2 <= len(axis.ticks) <= 9
     assert all(0 <= float(axis.x(value).rstrip("%")) <= 100 for value in values)
+
+
+@pytest.mark.parametrize("held_out", [MAX_SHOWN_FLIPS, MAX_SHOWN_FLIPS + 1])
+def test_flips_past_the_limit_are_counted(tmp_path, held_out):
+    task, settings = (
+        load_spread_task(parity_rows(220), TEMPLATE),
+        SpreadSettings(formats=12, held_out=held_out),
+    )
+    result = measure_spread(
+        ScriptedModel(lambda prompt: parity(prompt, "LABEL" not in prompt)), task, settings
+    )
+    text = page_of(tmp_path, task, settings, result).text
+    assert f"{held_out} of the {held_out} held-out items" in text
+    assert (text.count("✓"), "are shown" in text) == (MAX_SHOWN_FLIPS, held_out > MAX_SHOWN_FLIPS)

@@ -3,11 +3,19 @@ import re
 
 import pytest
 
-from audit.models.interface import Failure, Message
+from audit.models.interface import Failure, Generation, Message
 from audit.spread.comparison import compare_models
 from audit.spread.run import measure_spread
 from audit.spread.saving import Setup, load_spread_run, save_spread_run
-from audit.spread.settings import MAX_BUDGET, MAX_FORMATS, MAX_OPTIONS, MAX_SHOTS, SpreadSettings
+from audit.spread.settings import (
+    MAX_BUDGET,
+    MAX_EMBEDDED_ITEMS,
+    MAX_FORMATS,
+    MAX_OPTIONS,
+    MAX_SHOTS,
+    SpreadSettings,
+)
+from audit.spread.study import prepare
 from audit.spread.task import ChatMessage, load_spread_task
 from audit.stats.search import SEARCHES
 from policies.errors import InputError, RunError
@@ -212,6 +220,12 @@ def test_a_run_file_is_enough_to_repeat_the_run(tmp_path):
         ({"budget": MAX_BUDGET + 1}, "--budget must be"),
         ({"shots": MAX_SHOTS + 1}, "--shots must be"),
         ({"embedded_items": 10}, "hidden states"),
+        ({"embedded_items": 9}, "--separability must be"),
+        ({"embedded_items": MAX_EMBEDDED_ITEMS + 1}, "--separability must be"),
+        ({"formats": 1}, "--formats must be"),
+        ({"max_tokens": 100_001}, "--max-tokens must be"),
+        ({"seed": -1}, "--seed must be"),
+        ({"grammar": "papers"}, "choose from full, paper"),
         (
             {"rows": [{"text": "t", "label": n} for n in range(MAX_OPTIONS + 1)], "scoring": "ranking"},
             "2 to 100",
@@ -237,3 +251,72 @@ def test_two_models_swap_places_with_the_format():
     assert found.reversals.significant == found.reversals.reversed == 2 * capitals * (12 - capitals) > 0
     assert found.advantage.estimate == pytest.approx(0.25 - 0.75 * capitals / 12)
     assert found.order_preservation is None
+
+
+def test_each_limit_itself_passes():
+    rows = [{"text": f"t{n}", "label": n % MAX_OPTIONS} for n in range(MAX_EMBEDDED_ITEMS + MAX_SHOTS)]
+    settings = SpreadSettings(
+        formats=2,
+        budget=MAX_BUDGET,
+        shots=MAX_SHOTS,
+        scoring="ranking",
+        max_tokens=100_000,
+        embedded_items=MAX_EMBEDDED_ITEMS,
+    )
+    study = prepare(load_spread_task(rows, TEMPLATE), settings, [False])
+    assert (len(study.prompter.options), len(study.examples.pool)) == (MAX_OPTIONS, MAX_SHOTS)
+    assert SpreadSettings(formats=MAX_FORMATS).formats == MAX_FORMATS
+
+
+@pytest.mark.parametrize("length", [300, 301])
+def test_a_long_reply_is_scored_whole_and_kept_cut(length):
+    model = ScriptedModel(lambda prompt: "x" * length)
+    result = run(model, scorer=lambda reply, expected: len(reply) == length, formats=2, budget=20)
+    assert (result.original.score, set(result.formats[0].held_out.replies)) == (1, {"x" * 300})
+
+
+@pytest.mark.parametrize("shape", ["**{}**", ' "{}".', "`{}`"])
+def test_an_answer_in_bold_or_in_quotes_counts(shape):
+    result = run(ScriptedModel(lambda prompt: shape.format(parity(prompt))), budget=200)
+    assert (result.worst.score, result.worst.degeneration) == (1, 0)
+
+
+def test_replies_that_name_no_option_are_shown():
+    result = run(ScriptedModel(lambda prompt: "Label: odd"), budget=200)
+    assert "the commonest is 'Label: odd'" in result.notes[-1]
+
+
+def test_a_long_answer_gets_the_tokens_that_it_needs():
+    class ThreeLettersAToken(ScriptedModel):
+        def generate(self, requests, on_result=None):
+            return [Generation(f"{team} {parity(each.prompt)}"[: 3 * each.max_tokens]) for each in requests]
+
+    team = "Customer service, refunds and returns:"
+    rows = [{**row, "label": f"{team} {row['label']}"} for row in parity_rows(40)]
+    assert run(ThreeLettersAToken(), rows).worst.score == 1
+    assert run(ThreeLettersAToken(), rows, max_tokens=10).best.score == 0
+
+
+def test_a_filtered_reply_is_a_failed_call_and_no_wrong_answer():
+    class Filtered(ScriptedModel):
+        def generate(self, requests, on_result=None):
+            blocked = Generation("", "filtered")
+            return [blocked if "3!" in each.prompt else Generation(parity(each.prompt)) for each in requests]
+
+    result = run(Filtered())
+    assert result.worst.score == 1
+    assert "filter blocked the reply" in result.notes[-1]
+
+
+@pytest.mark.parametrize("retriever", [None, "bm25"])
+def test_braces_that_are_text_stay_so_beside_examples(retriever):
+    model, opening = ScriptedModel(), 'Say {odd|even}, not {"a": {"b": 1}}.'
+    run(model, parity_rows(20), f"{opening}\n\n{TEMPLATE}", shots=2, retriever=retriever)
+    assert {prompt.count(opening) for prompt in model.prompts} == {1}
+
+
+def test_a_second_model_that_cannot_answer_costs_the_first_nothing():
+    first, second = ScriptedModel(), ScriptedModel(lambda prompt: Failure("it only reasons"))
+    with pytest.raises(RunError, match="it only reasons"):
+        compare_models(first, second, load_spread_task(parity_rows(40), TEMPLATE), SpreadSettings(formats=4))
+    assert not first.prompts

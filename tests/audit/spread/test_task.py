@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.spread.natural_instructions import read_natural_task
-from audit.spread.task import MAX_TEMPLATE_CHARACTERS, ChatMessage, load_spread_task, read_template
+from audit.offline.text import MAX_TEMPLATE_CHARACTERS
+from audit.spread.natural_instructions import MAX_FIELDS, read_natural_task
+from audit.spread.task import ChatMessage, load_spread_task, read_template
 from policies.errors import InputError
 
 TEMPLATE = "Text: {text}\nLabel: {label}"
@@ -103,9 +104,10 @@ def test_a_plain_template_may_open_with_a_field(tmp_path):
         ("t.json", '[{"role": "robot", "content": "x"}]', "robot"),
         ("t.yaml", "- role: !!bool q\n  content: !!int ", "'q'"),
         ("t.json", "", "not a list of messages"),
+        ("t.yaml", f"- &a {{role: user, content: {'x' * 1000}}}" + "\n- *a" * 100, "longer than the limit"),
         ("t.txt", "x" * (MAX_TEMPLATE_CHARACTERS + 1), "longer than the limit"),
     ],
-    ids=["unquoted", "role", "tags", "empty", "long"],
+    ids=["unquoted", "role", "tags", "empty", "aliases", "long"],
 )
 def test_a_bad_template_file_is_refused(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
@@ -119,6 +121,7 @@ def test_a_bad_template_file_is_refused(tmp_path, name, text, cause):
         ("Text: {body}\nLabel: {label}", "no column 'body'; its columns are 'text', 'label'"),
         ("Text: {text}", "another for the answer"),
         ("Hint: {label}\nText: {text}\nLabel: {label}", "gives the answer away"),
+        ("Reply {} if unsure.\n" + TEMPLATE, "names no column"),
         (None, "needs a --template"),
     ],
 )
@@ -132,3 +135,35 @@ def test_rows_without_an_answer_are_left_out_and_counted():
     task = load_spread_task([{"text": "a", "label": 1}, {"text": "b", "label": None}], TEMPLATE)
     assert [item.row for item in task.items] == [{"text": "a", "label": "1"}]
     assert "their 'label' is empty" in task.notes[0]
+
+
+def test_a_column_in_braces_is_never_sent_as_fixed_text():
+    rows = [{"text": "a", "Price, net": "3", "label": "b"}]
+    with pytest.raises(InputError, match=r"\{price, net\} names a column"):
+        load_spread_task(rows, "Price: {price, net}\n" + TEMPLATE)
+    assert load_spread_task(rows, "Price: {{price, net}} {yes|no}\n" + TEMPLATE).items
+
+
+def test_an_optional_answer_is_matched_as_loosely_as_any_column():
+    task = load_spread_task([{"Text": "a", "Label": "b"}], TEMPLATE, labelled=False)
+    assert task.items[0].row == {"text": "a", "label": "b"}
+
+
+def test_a_prompt_given_in_place_of_its_file_is_told_from_a_missing_file():
+    with pytest.raises(InputError, match="not the prompt itself"):
+        read_template(TEMPLATE)
+
+
+def test_length_limit(tmp_path):
+    longest = TEMPLATE.rjust(MAX_TEMPLATE_CHARACTERS, "x")
+    (tmp_path / "t.txt").write_text(longest)
+    rows = [{"text": "a", "label": "b"}]
+    assert load_spread_task(rows, read_template(tmp_path / "t.txt"), instruction=longest).template == longest
+    with pytest.raises(InputError, match="the instruction is longer"):
+        load_spread_task(rows, TEMPLATE, instruction=longest + "x")
+
+
+@pytest.mark.parametrize(("labels", "fields"), [(MAX_FIELDS, MAX_FIELDS), (MAX_FIELDS + 1, 1)])
+def test_field_limit(labels, fields):
+    task = read_natural_task(natural("\n".join(f"L{number}: {{0}}" for number in range(labels))), "task.json")
+    assert task.template.count("{") - 1 == fields
