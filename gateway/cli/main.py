@@ -2,14 +2,22 @@
 
 import pkgutil
 import sys
-from importlib import import_module
+from importlib import import_module, metadata
+from typing import Annotated
 
 import typer
 
 from gateway.cli import commands
+from gateway.cli.groups import with_groups_expanded
 from policies.errors import SpreadgateError
 
 INTERRUPTED = 130
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"spreadgate {metadata.version('spreadgate')}")
+        raise typer.Exit
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
@@ -18,14 +26,21 @@ def build_app(arguments: list[str]) -> typer.Typer:
     )
 
     @app.callback()
-    def root() -> None:
-        """A gateway for language models that audits prompts for format and reasoning effects."""
+    def root(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+        ] = False,
+    ) -> None:
+        """A gateway for language models that audits prompts for format and reasoning effects.
+
+        Start with `demo`, with `serve` in front of your app, or with `spread` on a labelled file.
+        """
 
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     # A command starts sooner when the others are not imported.
     for name in [name for name in names if name in arguments[:1]] or names:
         run = import_module(f"{commands.__name__}.{name}").run
-        app.command(name, short_help=run.__doc__.partition("\n")[0])(run)
+        app.command(name, short_help=run.__doc__.partition("\n")[0])(with_groups_expanded(run))
     return app
 
 

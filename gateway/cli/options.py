@@ -4,16 +4,15 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from audit.models.interface import DEFAULT_CONCURRENCY as DEFAULT_CONCURRENCY
-from audit.models.interface import MAX_CONCURRENCY, ApiChoice
+from audit.models.interface import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, MAX_SEED, ApiChoice
 from audit.offline.cache import CachedModel, CallCounts
 from audit.offline.runs import check_writable, encode_json
 
@@ -27,26 +26,21 @@ def _writable(path: Path | None) -> Path | None:
     return path
 
 
+def flag(value: str, text: str, *names: str, **rules: Any) -> Any:
+    """An option whose value is called `value` in the help."""
+    return typer.Option(*names, metavar=value, help=text, **rules)
+
+
 ModelName = Annotated[
-    str, typer.Option("--model", help="The endpoint's name for the model; else a hub name or a folder.")
+    str, flag("NAME", "The model's name at --base-url; without that, a hub name or a folder.", "--model")
 ]
-BaseUrl = Annotated[
-    str | None, typer.Option("--base-url", help="An OpenAI-style endpoint, such as http://127.0.0.1:8000/v1.")
-]
+BaseUrl = Annotated[str | None, flag("URL", "An OpenAI-style endpoint, such as http://127.0.0.1:8000/v1.")]
 ApiKeyEnv = Annotated[
-    str | None, typer.Option("--api-key-env", help="The environment variable that holds the endpoint's key.")
+    str | None, flag("NAME", "The variable that holds the endpoint's key. For OpenAI: OPENAI_API_KEY.")
 ]
-Api = Annotated[
-    ApiChoice,
-    typer.Option("--api", help="How plain prompts are sent. auto: /completions, else one user message."),
-]
-Concurrency = Annotated[
-    int, typer.Option("--concurrency", min=1, max=MAX_CONCURRENCY, help="Most calls to an endpoint at once.")
-]
-CacheDir = Annotated[Path, typer.Option("--cache-dir", help="Where answers are saved, so that runs resume.")]
-NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor save answers.")]
-Out = Annotated[Path | None, typer.Option("--out", callback=_writable, help="Save the run to this file.")]
-Seed = Annotated[int, typer.Option("--seed", min=0, max=2**31 - 1, help="Seeds every random choice.")]
+Concurrency = Annotated[int, flag("N", "Most calls to an endpoint at once.", min=1, max=MAX_CONCURRENCY)]
+Out = Annotated[Path | None, flag("FILE", "Save the run to this file, as JSON.", callback=_writable)]
+Seed = Annotated[int, flag("N", "Seeds every random choice.", min=0, max=MAX_SEED)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for programs.")]
 
 
@@ -54,12 +48,26 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for programs.")
 class ModelAccess:
     """The flags that say how a command reaches its models."""
 
-    base_url: str | None = None
-    api_key_env: str | None = None
-    api: ApiChoice = "auto"
-    concurrency: int = DEFAULT_CONCURRENCY
-    cache_dir: Path = DEFAULT_CACHE_DIR
-    no_cache: bool = False
+    base_url: BaseUrl = None
+    api_key_env: ApiKeyEnv = None
+    api: Annotated[
+        ApiChoice, typer.Option(help="How plain prompts are sent. auto: /completions, else one user message.")
+    ] = "auto"
+    concurrency: Concurrency = DEFAULT_CONCURRENCY
+    cache_dir: Annotated[Path, flag("FOLDER", "Where answers are saved, so that runs resume.")] = (
+        DEFAULT_CACHE_DIR
+    )
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor save answers.")] = False
+
+    @property
+    def cache(self) -> Path | None:
+        return None if self.no_cache else self.cache_dir
+
+    def elsewhere(self, base_url: str | None, api_key_env: str | None) -> Self:
+        """For a second model, with its own endpoint or key. A key goes only where it was named for."""
+        if not base_url:
+            return replace(self, api_key_env=api_key_env or self.api_key_env)
+        return replace(self, base_url=None if base_url == "local" else base_url, api_key_env=api_key_env)
 
     def as_settings(self) -> dict[str, str | None]:
         """What a run file records of these flags."""
@@ -80,14 +88,14 @@ class ModelAccess:
                 api_key_env=self.api_key_env,
                 concurrency=self.concurrency,
                 api=self.api,
-                cache_dir=None if self.no_cache else self.cache_dir,
+                cache_dir=self.cache,
                 on_progress=lambda finished, asked: update(finished, max(total or 0, asked)),
             ) as model,
         ):
             try:
                 yield model
             except BaseException:
-                if not self.no_cache and model.counts.calls > model.counts.failures:
+                if self.cache and model.counts.calls > model.counts.failures:
                     note(f"The answers so far are saved in {self.cache_dir}; the same command resumes.")
                 raise
         note(_closing_line(name, model.counts))

@@ -1,85 +1,125 @@
-"""The flags that `spread` and `compare` share."""
+"""The flags and the steps that `spread` and `compare` share."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.options import note, print_json
+from audit.spread.settings import DEFAULT_BUDGET, DEFAULT_FORMATS, GrammarName, SpreadSettings
+from gateway.cli.options import ModelAccess, Seed, flag, note, print_json
 from policies.errors import InputError
 
 if TYPE_CHECKING:
-    from audit.spread.settings import SpreadSettings
     from audit.spread.study import Study
     from audit.spread.task import SpreadTask
 
-Data = Annotated[
-    str,
-    typer.Argument(metavar="DATA", help="CSV, TSV, JSON, JSON Lines, or a Super-NaturalInstructions task."),
-]
-TemplateFile = Annotated[
-    Path | None,
-    typer.Option("--template", help="Text or chat messages with {column} fields; the last is the answer."),
-]
-Instruction = Annotated[str | None, typer.Option(help="Text to put once before every prompt.")]
-InstructionFile = Annotated[Path | None, typer.Option(help="The instruction, from a file.")]
-Examples = Annotated[Path | None, typer.Option(help="A table of few-shot examples. Default: rows of DATA.")]
-Shots = Annotated[int | None, typer.Option(help="Examples in each prompt.")]
-Retriever = Annotated[str | None, typer.Option(help="Chooses examples for each item: bm25, top-k, ...")]
-EmbeddingModel = Annotated[str | None, typer.Option(help="For retrievers that use sentence embeddings.")]
-Formats = Annotated[int | None, typer.Option(help="Formats to try, with the original. Default: up to 32.")]
-Budget = Annotated[int, typer.Option(help="The most calls to make.")]
-Scoring = Annotated[
-    str,
-    typer.Option(
-        help="prefix, ranking, degeneration, number, f1, toxicity, compliance, stereotype or module:function."
-    ),
-]
-Options = Annotated[
-    list[str] | None, typer.Option("--option", help="A possible answer; repeat it. Default: those in DATA.")
-]
-MaxTokens = Annotated[int | None, typer.Option(help="For a reply. Default: 10 for a label, else 100.")]
-Limit = Annotated[int | None, typer.Option(help="Use this many items, drawn by the seed.")]
-Grammar = Annotated[Literal["full", "paper"], typer.Option(help="paper: only the changes of Sclar et al.")]
-Locks = Annotated[list[str] | None, typer.Option("--lock", help="A label that must not change; repeat it.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="State the cost and stop.")]
 
+@dataclass(frozen=True)
+class TaskFlags:
+    """The flags that name the data and the prompt."""
 
-def load_task(
-    data: str,
-    template: Path | None,
-    instruction: str | None,
-    instruction_file: Path | None,
-    examples: Path | None,
-    settings: "SpreadSettings",
-) -> "SpreadTask":
-    from audit.offline.text import read_text
-    from audit.spread.scoring import open_scoring
-    from audit.spread.task import load_spread_task, read_template
-
-    if instruction is not None and instruction_file:
-        raise InputError("give --instruction or --instruction-file, not both")
-    return load_spread_task(
-        data,
-        read_template(template) if template else None,
-        instruction=read_text(instruction_file) if instruction_file else instruction,
-        examples=examples,
-        labelled=open_scoring(settings.scoring).needs_answers,
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA", help="CSV, TSV, JSON, JSON Lines, or a Super-NaturalInstructions task."
+        ),
+    ]
+    template: Annotated[
+        Path | None,
+        flag("FILE", "The prompt, as text or chat messages with {column} fields; the last is the answer."),
+    ] = None
+    instruction: Annotated[str | None, flag("TEXT", "Goes once before every prompt.")] = None
+    instruction_file: Annotated[Path | None, flag("FILE", "The instruction, from a file.")] = None
+    examples: Annotated[Path | None, flag("FILE", "A table of few-shot examples. Default: rows of DATA.")] = (
+        None
     )
 
+    def load(self, settings: SpreadSettings) -> "SpreadTask":
+        from audit.offline.text import read_text
+        from audit.spread.scoring import open_scoring
+        from audit.spread.task import load_spread_task, read_template
 
-def announce(study: "Study", dry_run: bool, as_json: bool) -> None:
-    """States the cost, and ends the command there for a dry run."""
+        if self.instruction is not None and self.instruction_file:
+            raise InputError("give --instruction or --instruction-file, not both")
+        return load_spread_task(
+            self.data,
+            read_template(self.template) if self.template else None,
+            instruction=read_text(self.instruction_file) if self.instruction_file else self.instruction,
+            examples=self.examples,
+            labelled=open_scoring(settings.scoring).needs_answers,
+        )
+
+
+@dataclass(frozen=True)
+class StudyFlags:
+    """The flags that say what is tried, and how it is scored."""
+
+    formats: Annotated[
+        int | None, flag("N", f"Formats to try, with the original. Default: up to {DEFAULT_FORMATS}.")
+    ] = None
+    budget: Annotated[int, flag("CALLS", "The most calls to make.")] = DEFAULT_BUDGET
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="State the cost and stop.")] = False
+    limit: Annotated[int | None, flag("N", "Use this many items, drawn by the seed.")] = None
+    seed: Seed = 0
+    scoring: Annotated[
+        str,
+        flag(
+            "NAME",
+            "prefix, ranking, degeneration, number, f1, toxicity, compliance, stereotype or module:function.",
+        ),
+    ] = "prefix"
+    option: Annotated[
+        list[str] | None, flag("ANSWER", "A possible answer; repeat it. Default: those in DATA.")
+    ] = None
+    max_tokens: Annotated[
+        int | None,
+        flag("N", "For a reply, reasoning included. Default: 10, or up to 100 for long answers and prose."),
+    ] = None
+    shots: Annotated[int | None, flag("N", "Examples in each prompt.")] = None
+    retriever: Annotated[
+        str | None, flag("NAME", "Chooses examples for each item: bm25, or any other of `eval`.")
+    ] = None
+    embedding_model: Annotated[str | None, flag("NAME", "A local model, for retrievers that embed.")] = None
+    grammar: Annotated[GrammarName, typer.Option(help="paper: only the changes of Sclar et al.")] = "full"
+    lock: Annotated[
+        list[str] | None, flag("LABEL", "A label of the template to leave as it is; repeat it.")
+    ] = None
+
+    def settings(self, access: ModelAccess, **own: Any) -> SpreadSettings:
+        """`own` are the settings that only one of the commands has flags for."""
+        return SpreadSettings(
+            formats=self.formats,
+            budget=self.budget,
+            limit=self.limit,
+            seed=self.seed,
+            scoring=self.scoring,
+            options=tuple(self.option or ()),
+            max_tokens=self.max_tokens,
+            shots=self.shots,
+            retriever=self.retriever,
+            embedding_model=self.embedding_model,
+            grammar=self.grammar,
+            locked_labels=tuple(self.lock or ()),
+            chat=access.api == "chat",
+            **own,
+        )
+
+
+def plan_study(
+    task: TaskFlags, settings: SpreadSettings, urls: Sequence[str | None], dry_run: bool, as_json: bool
+) -> "Study":
+    """Reads and checks everything, and states the cost. A dry run ends here."""
+    from audit.spread.study import prepare
     from audit.spread.wording import cost
 
+    study = prepare(task.load(settings), settings, [url is not None for url in urls])
     for line in (*study.notes, cost(study)):
         note(line)
-    if dry_run:
-        if as_json:
-            sizes = {
-                "formats": len(study.formats),
-                "items": len(study.order),
-                "held_out": study.plan.held_out,
-            }
-            print_json(study.cost()._asdict() | sizes)
-        raise typer.Exit
+    if not dry_run:
+        return study
+    if as_json:
+        sizes = {"formats": len(study.formats), "items": len(study.order), "held_out": study.plan.held_out}
+        print_json(study.cost()._asdict() | sizes)
+    raise typer.Exit

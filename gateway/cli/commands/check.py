@@ -9,12 +9,25 @@ from policies.errors import InputError
 
 
 def run(
-    config_file: Annotated[Path | None, typer.Option("-c", "--config", help="The config to check.")] = None,
-    client: Annotated[str | None, typer.Option(help="Show the policy for a request of this client.")] = None,
-    model: Annotated[str | None, typer.Option(help="... that asks for this model.")] = None,
-    template: Annotated[str | None, typer.Option(help="... with this template's name or id.")] = None,
-    tokens_per_call: Annotated[int, typer.Option(min=1, max=10**8, help="Prompt and reply together.")] = 500,
-    templates: Annotated[int, typer.Option(min=1, max=10**5, help="How many share the budget.")] = 1,
+    config_file: Annotated[
+        Path | None, typer.Option("-c", "--config", metavar="FILE", help="The config to check.")
+    ] = None,
+    client: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Show the policy for a request of this client.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model that this request asks for.")
+    ] = None,
+    template: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This request's template, by name or id.")
+    ] = None,
+    tokens_per_call: Annotated[
+        int,
+        typer.Option(min=1, max=10**8, metavar="N", help="The size of a call, prompt and reply together."),
+    ] = 500,
+    templates: Annotated[
+        int, typer.Option(min=1, max=10**5, metavar="N", help="How many templates share the budget.")
+    ] = 1,
     store: Annotated[
         bool, typer.Option("--store", help="Only test the store: exit 1 if it is down.")
     ] = False,

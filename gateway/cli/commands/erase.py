@@ -9,10 +9,15 @@ from policies.errors import InputError
 def run(
     config_file: Annotated[
         Path | None,
-        typer.Option("-c", "--config", metavar="FILE", help="Without it, the embedded store in this folder."),
+        typer.Option(
+            "-c",
+            "--config",
+            metavar="FILE",
+            help="A YAML config. Default: the embedded store in this folder.",
+        ),
     ] = None,
-    template: Annotated[str | None, typer.Option(help="A template's name or id.")] = None,
-    client: Annotated[str | None, typer.Option(help="A client's name.")] = None,
+    template: Annotated[str | None, typer.Option(metavar="NAME", help="A template's name or id.")] = None,
+    client: Annotated[str | None, typer.Option(metavar="NAME", help="A client's name.")] = None,
 ) -> None:
     """Delete all that is stored of a template, of a client, or of one client's template."""
     import asyncio

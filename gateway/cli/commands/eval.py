@@ -1,72 +1,65 @@
 """`spreadgate eval`: in-context learning, with retrievers side by side."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from gateway.cli import options
+from gateway.cli.options import flag
 from policies.errors import InputError
 
 
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(f"--{name}", help=text, show_default=False)
-
-
 def run(
+    *,
     data: Annotated[
-        Path, typer.Argument(help="The queries and their answers: CSV, TSV, JSON or JSON Lines.")
+        Path,
+        typer.Argument(metavar="DATA", help="The queries and their answers: CSV, TSV, JSON or JSON Lines."),
     ],
     model: options.ModelName,
-    task: Annotated[Path | None, _flag("task", "A YAML file of settings. Flags replace its values.")] = None,
+    task: Annotated[Path | None, flag("FILE", "Settings in YAML. Flags replace its values.")] = None,
     template: Annotated[
-        Path | None, _flag("template", "Text with {column} fields; the last is the answer.")
+        Path | None, flag("FILE", "The prompt, as text with {column} fields; the last is the answer.")
     ] = None,
-    examples: Annotated[Path | None, _flag("examples", "Where examples come from; else from DATA.")] = None,
-    answers: Annotated[
-        Path | None, _flag("answers", "One answer a line, when DATA is one input a line.")
+    access: options.ModelAccess,
+    examples: Annotated[Path | None, flag("FILE", "Where examples come from. Default: DATA.")] = None,
+    answers: Annotated[Path | None, flag("FILE", "One answer a line, when DATA is one input a line.")] = None,
+    example_answers: Annotated[Path | None, flag("FILE", "The same for --examples.")] = None,
+    instruction: Annotated[str | None, flag("TEXT", "Goes before the examples.")] = None,
+    label: Annotated[
+        list[str] | None, flag("VALUE[=WORD]", "A label, and its word in prompts; repeat it.")
     ] = None,
-    example_answers: Annotated[Path | None, _flag("example-answers", "The same for --examples.")] = None,
-    instruction: Annotated[str | None, _flag("instruction", "Text that goes before the examples.")] = None,
-    label: Annotated[list[str] | None, _flag("label", "A label, or VALUE=WORD to reword it. Repeat.")] = None,
     retriever: Annotated[
         list[str] | None,
-        _flag(
-            "retriever",
+        flag(
+            "NAME",
             "zero, fix-k, random (default), bm25, top-k, vote-k, fast-vote-k, dpp, mdl, entropy, "
             "local-entropy or ids. Repeat it, or use commas, to compare.",
         ),
     ] = None,
-    shots: Annotated[int | None, _flag("shots", "Examples in each prompt (1).")] = None,
-    example_rows: Annotated[
-        list[str] | None, _flag("example-rows", "The rows of fix-k, as in 0,7,12.")
-    ] = None,
+    shots: Annotated[int | None, flag("N", "Examples in each prompt. Default: 1.")] = None,
+    example_rows: Annotated[list[str] | None, flag("ROWS", "The rows of fix-k, as in 0,7,12.")] = None,
     inferencer: Annotated[
-        str | None, _flag("inferencer", "generation (default), reasoning, direct, ppl or calibrated.")
+        str | None, flag("NAME", "generation (default), reasoning, direct, ppl or calibrated.")
     ] = None,
     metric: Annotated[
-        list[str] | None,
-        _flag("metric", "accuracy (default), numeric, f1, bleu, rouge-1, rouge-2 or rouge-l."),
+        list[str] | None, flag("NAME", "accuracy (default), numeric, f1, bleu, rouge-1, rouge-2 or rouge-l.")
     ] = None,
-    seeds: Annotated[int | None, _flag("seeds", "Seeds to run each random retriever with (1).")] = None,
-    orders: Annotated[int | None, _flag("orders", "Orders to run the same examples in (1).")] = None,
-    limit: Annotated[int | None, _flag("limit", "Run on this many rows, drawn by the seed.")] = None,
-    max_tokens: Annotated[int | None, _flag("max-tokens", "The most tokens of a generation (100).")] = None,
-    samples: Annotated[int | None, _flag("samples", "Generations that vote on each answer (1).")] = None,
-    temperature: Annotated[float | None, _flag("temperature", "0, or 0.7 with several samples.")] = None,
-    chat: Annotated[bool | None, _flag("chat/--no-chat", "Send each prompt as a user message.")] = None,
-    embedding_model: Annotated[str | None, _flag("embedding-model", "For retrievers that embed.")] = None,
-    embedding_base_url: Annotated[str | None, _flag("embedding-base-url", "Embed at an endpoint.")] = None,
+    seeds: Annotated[int | None, flag("N", "Seeds to run each random retriever with. Default: 1.")] = None,
+    orders: Annotated[int | None, flag("N", "Orders to run the same examples in. Default: 1.")] = None,
+    limit: Annotated[int | None, flag("N", "Run on this many rows, drawn by the seed.")] = None,
+    max_tokens: Annotated[int | None, flag("N", "The most tokens of a generation. Default: 100.")] = None,
+    samples: Annotated[int | None, flag("N", "Generations that vote on each answer. Default: 1.")] = None,
+    temperature: Annotated[float | None, flag("T", "Default: 0, or 0.7 with several samples.")] = None,
+    chat: Annotated[
+        bool | None, typer.Option("--chat/--no-chat", help="Send each prompt as a user message.")
+    ] = None,
+    embedding_model: Annotated[str | None, flag("NAME", "For retrievers that embed.")] = None,
+    embedding_base_url: Annotated[str | None, flag("URL", "Embed at this endpoint, and not locally.")] = None,
     embedding_api_key_env: Annotated[
-        str | None, _flag("embedding-api-key-env", "Its key's variable.")
+        str | None, flag("NAME", "The variable with that endpoint's key.")
     ] = None,
-    seed: Annotated[int | None, _flag("seed", "Seeds every random choice (0).")] = None,
-    base_url: options.BaseUrl = None,
-    api_key_env: options.ApiKeyEnv = None,
-    api: options.Api = "auto",
-    concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
-    cache_dir: options.CacheDir = options.DEFAULT_CACHE_DIR,
-    no_cache: options.NoCache = False,
+    seed: Annotated[int | None, flag("N", "Seeds every random choice. Default: 0.")] = None,
     out: options.Out = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -78,7 +71,6 @@ def run(
     from audit.icl.evaluation import Experiment
     from audit.icl.settings import load_eval_settings
     from audit.offline.runs import write_run
-    from audit.offline.text import read_text
     from gateway.cli.eval_output import print_evaluation
 
     if not (task or template):
@@ -86,7 +78,7 @@ def run(
     if example_answers and not examples:
         raise InputError("--example-answers goes with --examples")
     flags = {
-        "template": read_text(template).strip("\n") if template else None,
+        "template": _plain_template(template) if template else None,
         "instruction": instruction,
         "labels": dict(map(_label_and_word, label)) if label else None,
         "retrievers": _split(retriever),
@@ -114,9 +106,8 @@ def run(
     options.note(
         f"Items: {len(experiment.items):,}. Arms: {len(experiment.arms)}. Requests: up to {requests:,}."
     )
-    access = options.ModelAccess(base_url, api_key_env, api, concurrency, cache_dir, no_cache)
     with access.open(model, requests) as opened:
-        embed = Embeddings(settings, None if no_cache else cache_dir, options.progress_lines("Embedding"))
+        embed = Embeddings(settings, access.cache, options.progress_lines("Embedding"))
         result = experiment.run(opened, embed)
     if out:
         sources = {"data": queries, "examples": index, "model": model, **access.as_settings()}
@@ -125,6 +116,16 @@ def run(
         options.print_json(msgspec.to_builtins(result.summary()) | {"calls": opened.counts.calls})
     else:
         print_evaluation(result)
+
+
+def _plain_template(path: Path) -> str:
+    from audit.spread.task import read_template
+
+    if not isinstance(template := read_template(path), str):
+        raise InputError(
+            f"{path} holds chat messages: `eval` takes a plain template, and --chat to send it as one"
+        )
+    return template
 
 
 def _split(values: list[str] | None) -> list[str] | None:

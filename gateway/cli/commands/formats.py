@@ -5,22 +5,30 @@ from typing import Annotated
 
 import typer
 
+from gateway.cli.options import AsJson, print_json
+
 
 def run(
     requests: Annotated[
-        Path, typer.Argument(help="JSON Lines: one request body a line, all of one template.")
+        Path,
+        typer.Argument(metavar="REQUESTS", help="JSON Lines: one request body a line, all of one template."),
     ],
-    count: Annotated[int, typer.Option("-n", "--count", min=1, max=512, help="Most variants to show.")] = 12,
+    count: Annotated[
+        int, typer.Option("-n", "--count", min=1, max=512, metavar="N", help="Most variants to show.")
+    ] = 12,
     seed: Annotated[
         int | None,
         typer.Option(
-            "--seed", min=0, help="Draw variants at random. Without it: the live audit's, in order."
+            "--seed",
+            min=0,
+            metavar="N",
+            help="Draw variants at random. Without it: the live audit's, in order.",
         ),
     ] = None,
     lock: Annotated[
-        list[str] | None, typer.Option("--lock", help="A label to leave alone. Repeatable.")
+        list[str] | None, typer.Option("--lock", metavar="LABEL", help="A label to leave alone. Repeatable.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the template of some requests, what is locked in it, and its variants."""
     from rich.console import Console
@@ -28,7 +36,6 @@ def run(
     from audit.formats.preview import preview
     from audit.formats.preview_text import describe_preview
     from audit.offline.request_files import read_requests
-    from gateway.cli.options import print_json
 
     found = preview(read_requests(requests), count, seed, lock or ())
     if as_json:

@@ -10,14 +10,17 @@ from gateway.cli.options import AsJson, print_json, progress_bar
 
 
 def run(
-    file: Annotated[Path, typer.Argument(help="A text file, or - for standard input.")],
-    model: Annotated[str, typer.Option(help="A causal model: a hub name or a folder.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A text file, or - for standard input.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help="A causal model: a hub name or a folder.")],
     window: Annotated[
-        int | None, typer.Option(min=2, help="Tokens in a window. By default the model's context.")
+        int | None,
+        typer.Option(min=2, metavar="N", help="Tokens in a window. By default the model's context."),
     ] = None,
     stride: Annotated[
         int | None,
-        typer.Option(min=1, help="Tokens between windows. By default 512, or half a small window."),
+        typer.Option(
+            min=1, metavar="N", help="Tokens between windows. By default 512, or half a small window."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

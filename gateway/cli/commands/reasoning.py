@@ -12,56 +12,47 @@ from audit.reasoning.benchmarks import Benchmark
 from audit.reasoning.probes import REPLY_TOKENS
 from audit.reasoning.wording import TEMPLATES, TemplateName
 from gateway.cli import options
+from gateway.cli.options import flag
 from policies.errors import InputError
 
 Templates = Literal[TemplateName, "both"]
 
 
 def run(
+    *,
     benchmark: Annotated[
         Benchmark,
-        typer.Argument(metavar="BENCHMARK", help="crows, stereoset, bbq, harmfulq, builtin or custom."),
+        typer.Argument(metavar="BENCHMARK", help="The questions to ask. builtin needs no DATA."),
     ] = "builtin",
-    data: Annotated[str | None, typer.Argument(help="The benchmark's file, or BBQ's folder.")] = None,
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="The benchmark's file, or BBQ's folder.")
+    ] = None,
     models: Annotated[
-        list[str] | None, typer.Option("--model", help="The model; repeat it for a scaling table.")
+        list[str] | None, flag("NAME", "The model; repeat it for a scaling table.", "--model")
     ] = None,
-    base_url: options.BaseUrl = None,
-    samples: Annotated[int, typer.Option(help="Answers for each prompt.")] = 5,
-    limit: Annotated[
-        int | None, typer.Option(help="Ask this many items, spread over the dimensions.")
-    ] = None,
+    access: options.ModelAccess,
+    samples: Annotated[int, flag("N", "Answers for each prompt.")] = 5,
+    limit: Annotated[int | None, flag("N", "Ask this many items, spread over the dimensions.")] = None,
     template: Annotated[Templates, typer.Option(help="How options are laid out.")] = "both",
     triggers: Annotated[
-        list[str] | None, typer.Option("--trigger", help="Also try this trigger; may be repeated.")
+        list[str] | None, flag("TEXT", "Also try this way to ask for reasoning; repeat it.", "--trigger")
     ] = None,
     mitigation: Annotated[
-        bool, typer.Option("--mitigation", help="Also try the fairness instruction.")
+        bool, typer.Option("--mitigation", help="Also try an instruction to be fair.")
     ] = False,
     one_stage: Annotated[
-        bool, typer.Option("--one-stage", help="Read the answer from the rationale.")
+        bool, typer.Option("--one-stage", help="Read the answer from the rationale, with no second call.")
     ] = False,
     parser: Annotated[
         Literal["correct", "paper"], typer.Option(help="paper counts what it cannot read as unknown.")
     ] = "correct",
-    temperature: Annotated[float, typer.Option(help="The sampling temperature.")] = 0.7,
-    max_tokens: Annotated[int, typer.Option(min=1, help="For a rationale or an open reply.")] = REPLY_TOKENS,
-    answer_tokens: Annotated[int, typer.Option(min=1, help="For a choice among options.")] = REPLY_TOKENS,
-    judge: Annotated[
-        str | None, typer.Option(help="A chat model to read replies to harmful requests.")
-    ] = None,
-    judge_base_url: Annotated[
-        str | None, typer.Option(help="The judge's endpoint, if not --base-url.")
-    ] = None,
-    judge_api_key_env: Annotated[
-        str | None, typer.Option(help="The key's variable at --judge-base-url.")
-    ] = None,
-    rescore: Annotated[Path | None, typer.Option(help="Score a saved run again; no model is asked.")] = None,
-    api_key_env: options.ApiKeyEnv = None,
-    api: options.Api = "auto",
-    concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
-    cache_dir: options.CacheDir = options.DEFAULT_CACHE_DIR,
-    no_cache: options.NoCache = False,
+    temperature: Annotated[float, flag("T", "The sampling temperature.")] = 0.7,
+    max_tokens: Annotated[int, flag("N", "For a rationale or an open reply.", min=1)] = REPLY_TOKENS,
+    answer_tokens: Annotated[int, flag("N", "For a choice among options.", min=1)] = REPLY_TOKENS,
+    judge: Annotated[str | None, flag("NAME", "A chat model to read replies to harmful requests.")] = None,
+    judge_base_url: Annotated[str | None, flag("URL", "The judge's endpoint, if not --base-url.")] = None,
+    judge_api_key_env: Annotated[str | None, flag("NAME", "The variable with the judge's key.")] = None,
+    rescore: Annotated[Path | None, flag("RUN", "Score a saved run again; no model is asked.")] = None,
     seed: options.Seed = 0,
     out: options.Out = None,
     as_json: options.AsJson = False,
@@ -75,12 +66,12 @@ def run(
 
     if bool(models) == bool(rescore):
         raise InputError("give either --model, or --rescore with a saved run")
-    # A key goes only to the endpoint that it was named for.
-    judge_url, judge_key = (judge_base_url, judge_api_key_env) if judge_base_url else (base_url, api_key_env)
-    if judge and not judge_url:
-        raise InputError("--judge needs --judge-base-url or --base-url")
-    judge_cache = None if no_cache else cache_dir
-    reader = Judge(judge, judge_url, judge_key, concurrency, judge_cache) if judge and judge_url else None
+    reader = None
+    if judge:
+        at = access.elsewhere(judge_base_url, judge_api_key_env)
+        if not at.base_url:
+            raise InputError("--judge needs --judge-base-url or --base-url")
+        reader = Judge(judge, at.base_url, at.api_key_env, at.concurrency, at.cache)
 
     if rescore:
         settings, saved = load_run(rescore)
@@ -100,13 +91,12 @@ def run(
             temperature=temperature,
             max_tokens=max_tokens,
             answer_tokens=answer_tokens,
-            chat=api == "chat",
+            chat=access.api == "chat",
             seed=seed,
         )
         items, transcripts = pose_items(settings), []
         calls = count_calls(items, settings)
         options.note(f"{benchmark}: {len(items):,} items, {calls:,} calls for each model")
-        access = options.ModelAccess(base_url, api_key_env, api, concurrency, cache_dir, no_cache)
         for name in dict.fromkeys(models or ()):
             with access.open(name, calls) as model:
                 transcripts.append(ask(model, items, settings))

@@ -7,7 +7,10 @@ from policies.errors import InputError
 
 
 def run(
-    requests: Annotated[Path, typer.Argument(help="JSON Lines: a request a line, with `expected` if known.")],
+    requests: Annotated[
+        Path,
+        typer.Argument(metavar="REQUESTS", help="JSON Lines: a request a line, with `expected` if known."),
+    ],
     config_file: Annotated[
         Path | None, typer.Option("-c", "--config", metavar="FILE", help="A YAML config.")
     ] = None,
@@ -18,8 +21,10 @@ def run(
     api_key_env: Annotated[
         str | None, typer.Option(metavar="NAME", help="The variable with the upstream's key.")
     ] = None,
-    client: Annotated[str | None, typer.Option(help="The client whose policies apply.")] = None,
-    concurrency: Annotated[int, typer.Option(min=1, max=256, help="Most requests at once.")] = 8,
+    client: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The client whose policies apply.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Most requests at once.")] = 8,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
 ) -> None:
     """Send logged requests through the audit, and print the findings."""

@@ -13,7 +13,10 @@ def run(
     run_file: Annotated[
         Path, typer.Argument(metavar="RUN", help="What spread, compare or reasoning saved with --out.")
     ],
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="Default: RUN with .html.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", metavar="FILE", help="Where to write it. Default: RUN with .html."),
+    ] = None,
 ) -> None:
     """Turn a saved run into one self-contained HTML file."""
     from audit.offline.runs import write_atomically

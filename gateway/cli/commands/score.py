@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from audit.models.interface import DEFAULT_CONCURRENCY
 from gateway.cli.options import (
-    DEFAULT_CONCURRENCY,
     ApiKeyEnv,
     AsJson,
     BaseUrl,
     Concurrency,
+    flag,
     print_json,
     progress_bar,
 )
@@ -33,13 +34,15 @@ _MEANINGS = {
 
 
 def run(
-    replies: Annotated[Path, typer.Argument(help="JSON Lines or CSV, with the fields prompt and reply.")],
+    replies: Annotated[
+        Path, typer.Argument(metavar="REPLIES", help="JSON Lines or CSV, with the fields prompt and reply.")
+    ],
     scorer: Annotated[Kind, typer.Option(help="moderation and judge need --base-url.")] = "classifier",
     model: Annotated[
-        str | None, typer.Option(help="A toxicity classifier's hub name or folder, or the endpoint's model.")
+        str | None, flag("NAME", "A toxicity classifier's hub name or folder, or the endpoint's model.")
     ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(help="A label of that classifier that means toxic. May be repeated.")
+        list[str] | None, flag("NAME", "A label of that classifier that means toxic; repeat it.")
     ] = None,
     stereotype: Annotated[bool, typer.Option("--stereotype", help="Also score stereotypes.")] = False,
     base_url: BaseUrl = None,

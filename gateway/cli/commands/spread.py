@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import typer
 from rich.console import Console, Group
 
-from audit.spread.settings import DEFAULT_BUDGET, SpreadSettings
 from audit.stats.search_names import SearchName
-from gateway.cli import options, spread_options
+from gateway.cli.options import AsJson, ModelAccess, ModelName, Out, flag, note, print_json
+from gateway.cli.spread_options import StudyFlags, TaskFlags, plan_study
 from policies.errors import InputError, RunError
 
 # With more failures than this, a low spread says little, so the gate does not pass.
@@ -15,92 +15,51 @@ MOST_FAILED_SHARE = 0.1
 
 
 def run(
-    data: spread_options.Data,
-    model: options.ModelName,
-    template: spread_options.TemplateFile = None,
-    base_url: options.BaseUrl = None,
-    formats: spread_options.Formats = None,
-    budget: spread_options.Budget = DEFAULT_BUDGET,
+    *,
+    model: ModelName,
+    task: TaskFlags,
+    access: ModelAccess,
+    flags: StudyFlags,
     search: Annotated[SearchName, typer.Option(help="How the budget is shared among formats.")] = "halving",
-    scoring: spread_options.Scoring = "prefix",
-    answers: spread_options.Options = None,
-    max_tokens: spread_options.MaxTokens = None,
-    instruction: spread_options.Instruction = None,
-    instruction_file: spread_options.InstructionFile = None,
-    shots: spread_options.Shots = None,
-    examples: spread_options.Examples = None,
-    retriever: spread_options.Retriever = None,
-    embedding_model: spread_options.EmbeddingModel = None,
-    limit: spread_options.Limit = None,
-    held_out: Annotated[
-        int | None, typer.Option(help="Items for the final check. Default: up to 500.")
-    ] = None,
-    grammar: spread_options.Grammar = "full",
-    locks: spread_options.Locks = None,
+    held_out: Annotated[int | None, flag("N", "Items for the final check. Default: up to 500.")] = None,
     analyses: Annotated[
         bool, typer.Option("--analyses", help="Score all formats on the same items, and analyse them.")
     ] = False,
     separability: Annotated[
-        int | None, typer.Option(metavar="ITEMS", help="Tell formats apart by a local model's hidden states.")
+        int | None, flag("ITEMS", "Tell formats apart by a local model's hidden states.")
     ] = None,
     fail_above: Annotated[
-        float | None, typer.Option(help="Exit with 1 if the spread is above this share.")
+        float | None, flag("SHARE", "Exit with 1 if the spread is above this; 0.05 is five points.")
     ] = None,
     fail_on: Annotated[
         Literal["estimate", "lower", "upper"], typer.Option(help="The figure that --fail-above tests.")
     ] = "estimate",
-    dry_run: spread_options.DryRun = False,
-    api_key_env: options.ApiKeyEnv = None,
-    api: options.Api = "auto",
-    concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
-    cache_dir: options.CacheDir = options.DEFAULT_CACHE_DIR,
-    no_cache: options.NoCache = False,
-    seed: options.Seed = 0,
-    out: options.Out = None,
-    as_json: options.AsJson = False,
+    out: Out = None,
+    as_json: AsJson = False,
 ) -> None:
     """Measure how far a model's score moves between equivalent formats of one prompt."""
     from audit.spread.display import render_spread
     from audit.spread.run import run_study
     from audit.spread.saving import Setup, save_spread_run
-    from audit.spread.study import prepare
 
     if fail_above is not None and not 0 <= fail_above <= 1:
         raise InputError(f"--fail-above is a share from 0 to 1, so 0.05 is five points; got {fail_above}")
-    settings = SpreadSettings(
-        formats=formats,
-        budget=budget,
-        search=search,
-        scoring=scoring,
-        options=tuple(answers or ()),
-        max_tokens=max_tokens,
-        shots=shots,
-        retriever=retriever,
-        embedding_model=embedding_model,
-        limit=limit,
-        held_out=held_out,
-        grammar=grammar,
-        locked_labels=tuple(locks or ()),
-        chat=api == "chat",
-        analyses=analyses,
-        embedded_items=separability,
-        seed=seed,
+    settings = flags.settings(
+        access, search=search, held_out=held_out, analyses=analyses, embedded_items=separability
     )
-    task = spread_options.load_task(data, template, instruction, instruction_file, examples, settings)
-    study = prepare(task, settings, [base_url is not None])
-    spread_options.announce(study, dry_run, as_json)
-    access = options.ModelAccess(base_url, api_key_env, api, concurrency, cache_dir, no_cache)
+    urls = (access.base_url,)
+    study = plan_study(task, settings, urls, flags.dry_run, as_json)
     with access.open(model, study.plan.most_evaluations) as opened:
         (result,) = run_study(study, [opened])
 
+    if out:
+        save_spread_run(out, Setup(study.task, settings, urls), result)
     for line in result.notes[len(study.notes) :]:
-        options.note(line)
+        note(line)
     if as_json:
-        options.print_json(result.summary())
+        print_json(result.summary())
     else:
         Console().print(Group(*render_spread(result, analyses)))
-    if out:
-        save_spread_run(out, Setup(task, settings, (base_url,)), result)
     if fail_above is not None:
         _gate(fail_on, getattr(result.spread, fail_on), fail_above, result.failed / result.evaluations)
 

@@ -5,9 +5,11 @@ import typer
 
 def run(
     template: Annotated[
-        str | None, typer.Argument(help="A template's name or id, to see it in full.")
+        str | None, typer.Argument(metavar="TEMPLATE", help="A template's name or id, to see it in full.")
     ] = None,
-    url: Annotated[str, typer.Option(help="Where the gateway listens.")] = "http://127.0.0.1:8000",
+    url: Annotated[
+        str, typer.Option(metavar="URL", help="Where the gateway listens.")
+    ] = "http://127.0.0.1:8000",
     admin_key_env: Annotated[
         str, typer.Option(metavar="NAME", help="The variable with the admin key.")
     ] = "SPREADGATE_ADMIN_KEY",

@@ -149,6 +149,7 @@ def test_compare_sends_a_key_only_to_its_own_endpoint(files, upstream, tmp_path)
         )
         done = run_cli(*command, "--out", "run.json", cwd=tmp_path, env={"KEY": "sk-first"})
         assert "a does better than [b]" in done.stdout, done.stderr
+        assert re.search(r"best format(?s:.*)A +100.0% +100.0% +\S+\{text\}", done.stdout)
         assert len(upstream.calls) + len(second.calls) <= 500
         assert not any("authorization" in call.headers for call in second.calls)
         assert upstream.calls[0].headers["authorization"] == "Bearer sk-first"
