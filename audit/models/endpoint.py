@@ -3,17 +3,17 @@
 import asyncio
 import random
 import time
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import aiohttp
 import msgspec
 
 from audit.dialects.base import Body
+from audit.models import transport
 from audit.models.address import Address
 from audit.models.backoff import backoff_seconds, is_retryable, retry_after
 from audit.models.interface import MAX_CONCURRENCY
-from audit.models.rejections import Rejected, holds_error, status_inside
+from audit.models.rejections import Rejected
 from audit.models.service import CallFailed
 from policies.errors import InputError, RunError
 
@@ -32,12 +32,6 @@ class Patience(NamedTuple):
     backoff_scale: float = 1.0
 
 
-class _Response(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    content: bytes
-
-
 class Endpoint:
     """Raises `CallFailed` for the fault of one call, and `RunError` when no call can succeed."""
 
@@ -48,6 +42,7 @@ class Endpoint:
         self.concurrency = concurrency
         self.has_answered = False
         self._patience = patience or Patience()
+        self._headers, self._proxy = address.headers(), address.proxy()
         self._slots = asyncio.Semaphore(concurrency)
         self._session: aiohttp.ClientSession | None = None
         self._jitter = random.Random()
@@ -96,33 +91,23 @@ class Endpoint:
         if self._session:
             await self._session.close()
 
-    async def _exchange(self, url: str, payload: bytes) -> _Response:
-        self._session = self._session or self._open_session()
-        # A redirect would take the key and the prompt somewhere that the user did not name.
-        async with self._session.post(url, data=payload, allow_redirects=False) as response:
-            content = bytearray()
-            async for chunk in response.content.iter_any():
-                content += chunk
-                if len(content) > MAX_REPLY_BYTES:
-                    raise CallFailed(f"the reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB")
-        whole = bytes(content)
-        status = status_inside(whole) if response.status == 200 and holds_error(whole) else response.status
-        return _Response(status, response.headers, whole)
-
-    def _open_session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-            headers=self.address.headers(),
+    async def _exchange(self, url: str, payload: bytes) -> transport.Response:
+        self._session = self._session or transport.open_session(_KEEP_ALIVE_SECONDS)
+        return await transport.post(
+            self._session,
+            url,
+            payload,
+            headers=self._headers,
             timeout=aiohttp.ClientTimeout(
                 total=self._patience.reply_seconds, sock_connect=self._patience.connect_seconds
             ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=self.address.proxy(),
+            proxy=self._proxy,
+            max_bytes=MAX_REPLY_BYTES,
         )
 
     def _check_connection(self, error: Exception, failures: int) -> None:
         """Raises when no attempt is left. aiohttp's own messages hold the URL, so they are not repeated."""
-        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        if transport.never_connected(error):
             # An endpoint that has answered before may be restarting.
             if failures >= (self._patience.attempts + 2 if self.has_answered else 2):
                 raise RunError(f"cannot reach {self.address}: {_cause(error)}") from None
@@ -135,7 +120,7 @@ class Endpoint:
         if rejected.out_of_credit:
             raise RunError(f"{self.address} says that the account is out of credit: {rejected.explanation}")
         # Some routers answer 403 to one prompt that their moderation flags.
-        flagged = self.has_answered or "moderation" in rejected.detail
+        flagged = self.has_answered or rejected.filtered or "moderation" in rejected.detail
         if rejected.status == 401 or (rejected.status == 403 and not flagged):
             advice = (
                 "refuses the key" if self.address.key else "needs a key; name its variable with --api-key-env"

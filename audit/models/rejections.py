@@ -13,6 +13,7 @@ _TOO_LONG = re.compile(
     r"|too long|too many tokens",
     re.I,
 )
+_FILTERED = re.compile(r"content[_ ]?(filter|policy)", re.I)
 _UNSUPPORTED = re.compile(r"unsupported|not support|unrecogni[sz]ed|unknown|not (permitted|allowed)", re.I)
 _WRONG_PATH = re.compile(
     r"chat model|chat/completions|OperationNotSupported|not support(ed)?.*completion", re.I
@@ -44,7 +45,7 @@ class Rejected(CallFailed):
 
     @property
     def filtered(self) -> bool:
-        return self.code in ("content_filter", "content_policy_violation")
+        return self.status in (400, 403) and self._says(_FILTERED)
 
     @property
     def out_of_credit(self) -> bool:

@@ -22,7 +22,7 @@ from policies.errors import InputError
 _CHAT_OPENING = re.compile(
     r'\s*(?:\[\s*\{\s*"|\{\s*"(?s:.*)"role"|(?:(?:#.*+|---|messages:) *\n\s*+)*+- +role:)'
 )
-_NAMING = "a field's name opens with a letter or a digit, and holds no punctuation such as a comma or a colon"
+_NAMING = "a field's name opens with a letter or a digit, and holds no comma, colon or other such mark"
 _BRACED = re.compile(r"(?<!\{)\{([^{}\n]+)\}")
 
 

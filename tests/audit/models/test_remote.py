@@ -194,6 +194,15 @@ def test_each_servers_way_to_refuse_a_long_prompt_is_known(connect, upstream, bo
     assert connect().generate(prompts(1))[0].too_long
 
 
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(400, "Blocked by content filtering policy"), (403, "ContentPolicyViolationError")],
+)
+def test_a_filter_is_known_by_its_message(connect, upstream, status, message):
+    upstream.script = lambda call: error(status, message, type="invalid_request_error")
+    assert connect().generate(prompts(1))[0].finish == "filtered"
+
+
 def test_one_calls_fault_is_its_own_result(connect, upstream, monkeypatch):
     monkeypatch.setattr(endpoint_module, "MAX_REPLY_BYTES", 1000)
 

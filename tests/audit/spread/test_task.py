@@ -144,6 +144,11 @@ def test_a_column_in_braces_is_never_sent_as_fixed_text():
     assert load_spread_task(rows, "Price: {{price, net}} {yes|no}\n" + TEMPLATE).items
 
 
+def test_a_spreadsheets_column_names_are_fields():
+    row = {"No.": "1", "Price (€)": "3", "Is it spam?": "no"}
+    assert load_spread_task([row], "Row: {No.}\nPrice: {Price (€)}\nSpam: {Is it spam?}").items[0].row == row
+
+
 def test_an_optional_answer_is_matched_as_loosely_as_any_column():
     task = load_spread_task([{"Text": "a", "Label": "b"}], TEMPLATE, labelled=False)
     assert task.items[0].row == {"text": "a", "label": "b"}
