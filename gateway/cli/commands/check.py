@@ -1,4 +1,5 @@
 import asyncio
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,9 @@ def run(
         bool, typer.Option("--store", help="Only test the store: exit 1 if it is down.")
     ] = False,
     schema: Annotated[bool, typer.Option("--schema", help="Print the config's JSON Schema.")] = False,
+    alert_rules: Annotated[
+        bool, typer.Option("--alert-rules", help="Print the alert rules for Prometheus.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON for programs.")] = False,
 ) -> None:
     """Validate a config, and say what the audit can cost and how long a verdict takes."""
@@ -41,6 +45,9 @@ def run(
 
     if schema:
         typer.echo(schema_text(), nl=False)
+        return
+    if alert_rules:
+        typer.echo(files("policies").joinpath("alerts.yml").read_text(encoding="utf-8"), nl=False)
         return
     if config_file is None:
         raise InputError("name the config with -c FILE")
