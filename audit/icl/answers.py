@@ -12,6 +12,7 @@ from audit.icl.task import Task
 
 # GSM8K puts its final answer after this mark, and a model that is shown its solutions does too.
 _FINAL_MARK = "####"
+_USUAL_ROWS_A_LABEL = 5
 # What a chat model puts before an answer to set it off.
 _EMPHASIS = " \n*_`\"'“‘"
 _CONCLUSION = re.compile(r"answer(?: is\b|:)[ :*]*", re.IGNORECASE)
@@ -29,6 +30,16 @@ def find_labels(answers: Iterable[str]) -> tuple[str, ...]:
     for answer, _ in Counter(answers).most_common():
         spellings.setdefault(label_key(answer), answer)
     return tuple(spellings[key] for key in sorted(spellings))
+
+
+def doubt_about_labels(answers: Sequence[str]) -> str | None:
+    """A total row, a typo or a spreadsheet's error value passes for one more label, which stands only once."""
+    counts = Counter(map(label_key, answers))
+    if len(answers) < _USUAL_ROWS_A_LABEL * len(counts):
+        return None
+    lone = [repr(answer[:40]) for answer in answers if counts[label_key(answer)] == 1]
+    shown = ", ".join(lone[:5]) + ", ..." * (len(lone) > 5)
+    return f"Taken for labels, though each is the answer of one row only: {shown}." if lone else None
 
 
 def final_number(text: str, *, leading: bool = False) -> str | None:

@@ -1,16 +1,19 @@
 """Turns a user's files into a task's queries and its index of examples."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from audit.icl.answers import final_number, find_labels, label_key
+from audit.icl.answers import doubt_about_labels, final_number, find_labels, label_key
 from audit.icl.settings import MAX_LABELS, EvalSettings
 from audit.icl.task import Row, Task
 from audit.offline.columns import clean_cell
 from audit.offline.tables import Table, load_table
 from audit.offline.text import FilePath, read_text, source_name
 from policies.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 class ParallelText(NamedTuple):
@@ -99,7 +102,11 @@ def _own_labels(tables: list[Table], task: Task, settings: EvalSettings, needed:
     looks_labelled = settings.metrics[0] == "accuracy" and 1 < len(labels) <= min(
         MAX_LABELS, len(answers) / 2
     )
-    return {label: label for label in labels} if needed or looks_labelled else {}
+    if not (needed or looks_labelled):
+        return {}
+    if doubt := doubt_about_labels(answers):
+        log.warning(doubt)
+    return {label: label for label in labels}
 
 
 def _in_words(table: Table, task: Task, words: Mapping[str, str]) -> list[Row]:

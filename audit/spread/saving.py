@@ -8,7 +8,8 @@ from audit.offline.text import FilePath
 from audit.spread.comparison import ModelComparison
 from audit.spread.records import SpreadResult
 from audit.spread.settings import SpreadSettings
-from audit.spread.task import SpreadTask
+from audit.spread.task import SpreadTask, as_one_text
+from audit.templates.declared import declare
 from policies.errors import InputError
 
 SPREAD_KIND, COMPARE_KIND = "spread", "compare"
@@ -45,4 +46,13 @@ def unpack(run: Run) -> tuple[Setup, SpreadResult | ModelComparison]:
         0 <= verdict.format < len(result.models[0].formats) for verdict in result.formats
     ):
         raise InputError("this compare run is damaged: a verdict has no format")
+    _put_answers_last(setup.task)
     return setup, result
+
+
+def _put_answers_last(task: SpreadTask) -> None:
+    """A row's last value is its answer, and a tool that has sorted the file's keys undid that."""
+    for answer in declare(as_one_text(task.template)).fields()[-1:]:
+        for item in (*task.items, *task.examples):
+            if answer in item.row:
+                item.row[answer] = item.row.pop(answer)

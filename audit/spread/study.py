@@ -8,7 +8,7 @@ from typing import NamedTuple
 from audit.answers.prefix import normalise
 from audit.formats.format import Format
 from audit.formats.grammar import Grammar
-from audit.icl.answers import final_number, find_labels, label_key
+from audit.icl.answers import doubt_about_labels, final_number, find_labels, label_key
 from audit.spread.examples import Examples, set_examples_aside
 from audit.spread.prompts import Prompter, split_preamble
 from audit.spread.sampling import choose_formats
@@ -116,12 +116,17 @@ def prepare(
         plan=plan,
         calls_each=sum(calls),
         other_calls=other_calls,
-        notes=tuple(_notes(task, order, len(formats), settings)),
+        notes=tuple(_notes(task, order, len(formats), settings, prompter)),
     )
 
 
-def _notes(task: SpreadTask, order: list[int], formats: int, settings: SpreadSettings) -> Iterator[str]:
+def _notes(
+    task: SpreadTask, order: list[int], formats: int, settings: SpreadSettings, prompter: Prompter
+) -> Iterator[str]:
     yield from task.notes
+    if prompter.options and not settings.options:
+        answers = [item.row[prompter.answer_field] for item in (*task.items, *task.examples)]
+        yield from filter(None, [doubt_about_labels(answers)])
     if formats < (settings.formats or 0):
         yield f"Only {formats:,} formats are safe for this template and data, not {settings.formats:,}."
     repeats = len(order) - len({tuple(task.items[position].row.values()) for position in order})

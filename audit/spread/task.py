@@ -133,6 +133,9 @@ def load_spread_task(
     if labelled and (unanswered := sum(not item.row[fields[-1]] for item in items)):
         items = [item for item in items if item.row[fields[-1]]]
         notes.append(f"{unanswered:,} rows are left out: their {fields[-1]!r} is empty.")
+    filled = [item for item in items if any(item.row[field] for field in fields[:-1])]
+    if len(filled) < len(items):
+        notes.append(f"{len(items) - len(filled):,} rows are left out: they have no input.")
     pool = [] if examples is None else _items(load_table(examples, fields, "the list of examples"), fields)
     if not all(example.row[fields[-1]] for example in pool):
         raise InputError(f"an example has an empty {fields[-1]!r}")
@@ -140,7 +143,7 @@ def load_spread_task(
         source=source,
         template=template,
         instruction=(instruction or "").strip(),
-        items=tuple(items),
+        items=tuple(filled),
         examples=tuple(pool),
         notes=tuple(notes),
     )

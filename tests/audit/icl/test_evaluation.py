@@ -226,3 +226,10 @@ def test_each_limit_itself_passes():
     assert Experiment(DATA * 25, settings(template=longest, instruction=longest, shots=MAX_SHOTS)).arms
     assert Experiment(distinct(MAX_LABELS), settings(inferencer="direct")).arms
     assert len(Experiment(DATA, settings(shots=2, seeds=100, orders=2)).arms) == MAX_ARMS
+
+
+def test_a_total_row_is_pointed_out(caplog):
+    Experiment(DATA, settings())
+    assert not caplog.text
+    Experiment([*DATA, {"text": "Total", "label": "40"}], settings())
+    assert "one row only: '40'" in caplog.text

@@ -133,3 +133,13 @@ def test_flips_past_the_limit_are_counted(tmp_path, held_out):
     text = page_of(tmp_path, task, settings, result).text
     assert f"{held_out} of the {held_out} held-out items" in text
     assert (text.count("✓"), "are shown" in text) == (MAX_SHOWN_FLIPS, held_out > MAX_SHOWN_FLIPS)
+
+
+def test_a_run_whose_keys_were_sorted_shows_the_same_answers(tmp_path, task):
+    settings = SpreadSettings(formats=12, budget=200)
+    page = page_of(tmp_path, task, settings, measure_spread(ScriptedModel(), task, settings))
+    run = json.loads((tmp_path / "run.json").read_text())
+    run["settings"] = json.loads(json.dumps(run["settings"], sort_keys=True))
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    assert "✗" in page.text
+    assert Page(render_report(tmp_path / "run.json")).text == page.text

@@ -320,3 +320,10 @@ def test_a_second_model_that_cannot_answer_costs_the_first_nothing():
     with pytest.raises(RunError, match="it only reasons"):
         compare_models(first, second, load_spread_task(parity_rows(40), TEMPLATE), SpreadSettings(formats=4))
     assert not first.prompts
+
+
+def test_a_row_that_is_no_item_is_pointed_out():
+    rows = [*parity_rows(20), {"text": "number 20!", "label": "#DIV/0!"}, {"text": "", "label": "odd"}]
+    left_out, doubted = run(rows=rows).notes
+    assert left_out == "1 rows are left out: they have no input."
+    assert doubted.endswith("one row only: '#DIV/0!'.")
