@@ -1,4 +1,7 @@
-"""How many observations of one track run at once, and where those wait that cannot be paid for yet."""
+"""How many observations run at once, and where those wait that cannot be paid for yet.
+
+A lane is one track of one subject.
+"""
 
 import asyncio
 from collections import Counter
@@ -6,22 +9,39 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
+from policies.config.auditing import Worker
+
 WAITING_BYTES = 64 * 1024 * 1024
 # A small sample is counted as this much, which bounds their number too.
 LEAST_BYTES = 64 * 1024
 
 
+class Closed(Exception):
+    """The worker is stopping, so calls that began now would be paid for and cut short."""
+
+
 class Lanes:
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self, settings: Worker) -> None:
+        self.closed = False
+        self._width = settings.per_template
+        self._places = asyncio.Semaphore(settings.concurrency)
         self._running: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._bytes: Counter[str] = Counter()
-        # These do not use up the worker's concurrency, so one starved template holds up no other.
+        # These do not count as samples in hand, so one starved template holds up no other.
         self.waiting = 0
 
-    def running(self, lane: str) -> asyncio.Semaphore:
-        return self._running.setdefault(lane, asyncio.Semaphore(self._width))
+    @asynccontextmanager
+    async def place(self, lane: str) -> AsyncIterator[None]:
+        """A place in the lane, and then one of the worker's. Raises `Closed`."""
+        async with self._running.setdefault(lane, asyncio.Semaphore(self._width)), self._places:
+            if self.closed:
+                raise Closed
+            yield
+
+    def is_full(self, lane: str) -> bool:
+        places = self._running.get(lane)
+        return places is not None and places.locked()
 
     def has_room(self, lane: str, size: int) -> bool:
         """No lane may fill more than half of the room that the others leave."""

@@ -1,4 +1,4 @@
-"""Runs one observation: waits for its turn and its budget, launches it, makes its calls, records it."""
+"""Runs one observation: waits for a place and its budget, launches it, makes its calls, records it."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from audit.live.reasons import refusal_advice
 from audit.live.records import PAUSES, Pause, pause_upstream
 from audit.live.shadow import ShadowClient
 from audit.live.tables import Changes, update
-from audit.live.ticket import Launch, Passed, Ticket
+from audit.live.ticket import Ending, Launch, Passed, Ticket
 from audit.live.totals import Totals, count
 from audit.store.interface import Store, StoreUnavailable
 from policies.config.root import Config
@@ -31,7 +31,7 @@ class Observer:
         self.config = config
         self.store = store
         self.client = client
-        self.lanes = Lanes(config.worker.per_template)
+        self.lanes = Lanes(config.worker)
         # Calls and tokens that have not been added to the store's counters yet.
         self.totals = Totals()
         self.refusals_told: set[str] = set()
@@ -41,37 +41,40 @@ class Observer:
         if not all(map(self.client.reaches, ticket.upstreams)):
             return "unknown_upstream"
         # A slow model's backlog must not hold up other templates' samples for longer than that.
-        if 0 < wait_until < time.time() and self.lanes.running(ticket.lane).locked():
+        if 0 < wait_until < time.time() and self.lanes.is_full(ticket.lane):
             return "backlog"
-        async with AsyncExitStack() as turn:
-            launch = await self._launch(ticket, turn)
+        async with AsyncExitStack() as place:
+            launch = await self._launch(ticket, place)
             if _may_wait(launch, wait_until) and self.lanes.has_room(ticket.lane, size):
                 async with self.lanes.first_in_line(ticket.lane, size):
-                    launch = await self._launch(ticket, turn)
+                    launch = await self._launch(ticket, place)
                     while _may_wait(launch, wait_until):
                         await asyncio.sleep(min(_retry_seconds(launch) or 0, RECHECK_SECONDS) + 0.01)
-                        launch = await self._launch(ticket, turn)
+                        launch = await self._launch(ticket, place)
             if isinstance(launch, Passed):
                 return launch.reason
-            await self._run(ticket, launch)
+            ending = await self._call(ticket, launch)
+        # The place is free again, so the next launch is committed together with this finish, right after it.
+        await self._finish(ticket, launch, ending)
         return None
 
-    async def _launch(self, ticket: Ticket, turn: AsyncExitStack) -> Launch | Passed:
-        """After a launch, `turn` holds a place in the lane."""
-        await turn.enter_async_context(self.lanes.running(ticket.lane))
+    async def _launch(self, ticket: Ticket, place: AsyncExitStack) -> Launch | Passed:
+        """After a launch, `place` holds one in the lane."""
+        await place.enter_async_context(self.lanes.place(ticket.lane))
         launch = await update(self.store, ticket.keys, lambda changes: ticket.launch(changes, time.time()))
         if isinstance(launch, Passed):
-            await turn.aclose()
+            await place.aclose()
         return launch
 
-    async def _run(self, ticket: Ticket, launch: Launch) -> None:
+    async def _call(self, ticket: Ticket, launch: Launch) -> Ending:
         sponsor = _Sponsor(self, ticket, launch)
         purse = Purse(self.client, sponsor, self.config.prices, launch.plan.cost)
         outcome = await launch.plan.run(purse)
-        result = outcome if purse.reached_a_model else None
+        return Ending(outcome if purse.reached_a_model else None, purse.spent, sponsor.extra, purse.forbidden)
 
+    async def _finish(self, ticket: Ticket, launch: Launch, ending: Ending) -> None:
         def finish(changes: Changes) -> None:
-            ticket.finish(changes, launch, result, purse.spent, sponsor.extra, time.time())
+            ticket.finish(changes, launch, ending, time.time())
 
         for _ in range(FINISH_RETRIES):
             with suppress(StoreUnavailable):

@@ -24,18 +24,23 @@ from audit.live.library import Library
 from audit.live.observation import Audit
 from audit.live.observer import Observer
 from audit.live.prober import Prober
+from audit.live.records import LEARNING_SECONDS
+from audit.live.roster import Roster
 from audit.live.sample import Sample
 from audit.live.subject import SUBJECTS, UNTEMPLATED, Subject, Track, identify
 from audit.live.tables import Changes, update
 from audit.live.ticket import Ticket
 from audit.scorers.interface import Scorer
 from audit.templates.learner import Learning, Matched, NoTemplate
+from policies.ledger import DAY
 from policies.matching import Policy, policy_for
 
 # How long after its request a sample may still wait for budget.
 PATIENCE_SECONDS = 600
-# Names come from callers, so those that have no template behind them are capped.
+# Callers choose the names of templates and models, so subjects with no template behind them are capped.
 MAX_BARE_NAMES = 500
+MAX_UNTEMPLATED = 2000
+MAX_GROUPS_SHOWN = 500
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,9 @@ class Pipeline:
         self._observer = observer
         self._library = library
         self._graders = Graders(self._config)
-        self._bare_names: set[str] = set()
+        self._bare_names = Roster(MAX_BARE_NAMES, DAY)
+        self._untemplated = Roster(MAX_UNTEMPLATED, DAY)
+        self._groups_shown = Roster(MAX_GROUPS_SHOWN, LEARNING_SECONDS)
         self.prober = Prober(observer, self._graders)
 
     async def process(self, sample: Sample) -> set[str]:
@@ -77,13 +84,15 @@ class Pipeline:
         policy = policy_for(self._config, sample.client, sample.model, blank.template)
         if not policy.sample_rate:
             raise Skip("policy")
-        if template is None and not self._may_keep_name(blank):
-            blank = identify(sample.client, sample.model, None, None)
+        if template is None:
+            blank = self._within_caps(blank)
         formats, comparer = policy.audit.formats, None
         with suppress(Skip):
             comparer = self._graders.comparer(formats.compare)
         repertoire = self._library.repertoire(template, formats) if template else None
         learning = found if isinstance(found, Learning) else None
+        if learning and not self._groups_shown.admits(learning.group, time.time()):
+            learning = None
         admission = Admission(blank, exchange, policy.audit, repertoire, comparer, learning)
         store = self._observer.store
         subject, profile = await update(
@@ -92,10 +101,14 @@ class Pipeline:
         self.prober.notice(subject, policy, exchange.route, template)
         return Case(exchange, found, policy, subject, profile)
 
-    def _may_keep_name(self, subject: Subject) -> bool:
-        if len(self._bare_names) < MAX_BARE_NAMES:
-            self._bare_names.add(subject.id)
-        return subject.id in self._bare_names
+    def _within_caps(self, bare: Subject) -> Subject:
+        now = time.time()
+        if bare.template != UNTEMPLATED and self._bare_names.admits(bare.id, now):
+            return bare
+        nameless = identify(bare.client, bare.model, None, None)
+        if not self._untemplated.admits(nameless.id, now):
+            raise Skip("too_many_models")
+        return nameless
 
     def _steps(self, case: Case) -> list[tuple[Track, Step]]:
         """A rollback matters most, so the audits that use a label go first."""

@@ -58,6 +58,7 @@ class Purse:
         self.spent = Cost()
         # False while every call has been turned away at the door.
         self.reached_a_model = False
+        self.forbidden = False
 
     async def ask(self, route: Route, call: Call) -> Reply | None:
         """The model's reply, or None if the call failed."""
@@ -106,6 +107,7 @@ class Purse:
                 used = Usage(0, 0) if failure.turned_away else None
                 self._settle(model, call, "filtered" if failure.filtered else "failed", used)
                 self.reached_a_model |= not failure.turned_away
+                self.forbidden |= failure.forbidden
                 if failure.pause:
                     await self._sponsor.pause(upstream, failure.pause)
                 wait = failure.retry_seconds

@@ -19,9 +19,9 @@ REASONS = {
         "The same prompt gives another answer nearly every time, so a format's effect cannot show. "
         "Nothing is spent on it for a day. Try another audit.formats.compare."
     ),
-    "no_comparer": "It answers in prose. Install the `local` extra, or set audit.formats.compare.",
+    "no_comparer": "It answers in prose. Install the local extra, or set audit.formats.compare.",
     "comparer_unavailable": "The model that compares answers could not be loaded; the worker's log says why.",
-    "no_scorer": "There is no scorer. Install the `local` extra, or set audit.reasoning.scorer.",
+    "no_scorer": "There is no scorer. Install the local extra, or set audit.reasoning.scorer.",
     "scorer_unavailable": "The scorer's model could not be loaded; the worker's log says why.",
     "scorer_failing": "The scorer keeps failing, so the audit rests for ten minutes at a time.",
     "calls_failing": "Shadow calls keep failing, so the audit rests for ten minutes at a time.",
@@ -35,9 +35,14 @@ REASONS = {
     "set_aside": "The job kept failing; the worker's log says where.",
     "policy": "Its policy turns the audit off.",
     "upstream_refused": (
-        "The upstream refuses shadow calls. Give it a key with audit_key_env, or --audit-key-env."
+        "The upstream refuses shadow calls. Give it a key that has credit: audit_key_env, or --audit-key-env."
+    ),
+    "forbidden": (
+        "The audit's key may not use this model, or the one that scores it (HTTP 403), "
+        "so the audit rests for a minute at a time."
     ),
     "upstream_strain": "The upstream is under strain, so shadow calls are paused.",
+    "too_many_models": "Traffic with no template came from more clients and models than a worker follows.",
     "unknown_upstream": "The upstream that answered is not in this worker's config.",
     "hosted_tool": f"It uses a hosted tool: {_COULD_ACT}.",
     "stored_conversation": f"It belongs to a stored conversation: {_COULD_ACT}.",
@@ -62,6 +67,6 @@ def explain(reason: str) -> str:
 
 def refusal_advice(upstream: str) -> str:
     return (
-        f"upstream {upstream!r} refuses shadow calls, so its audit is paused: put a key in a variable and "
-        "name it with --audit-key-env, or with the upstream's audit_key_env"
+        f"upstream {upstream!r} refuses shadow calls, so its audit is paused: put a key that has credit in a "
+        "variable and name it with --audit-key-env, or with the upstream's audit_key_env"
     )

@@ -12,6 +12,7 @@ from audit.live.tables import Changes, Table
 from audit.templates.template import Template
 
 LONGEST_PAUSE_SECONDS = 3600
+LEARNING_SECONDS = 3600
 
 
 class StoredTemplate(msgspec.Struct, frozen=True):
@@ -69,7 +70,7 @@ TEMPLATES = Table("templates", StoredTemplate)
 ADOPTED = Table("adopted", AdoptedFormat)
 EXAMPLES = Table("examples", list[Example])
 # By group.
-LEARNING = Table("learning", Progress, ttl=3600)
+LEARNING = Table("learning", Progress, ttl=LEARNING_SECONDS)
 # By upstream.
 PAUSES = Table("pauses", Pause)
 # By worker.

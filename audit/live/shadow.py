@@ -13,7 +13,10 @@ from yarl import URL
 from audit.dialects.base import Body
 from audit.live.records import Pause
 from audit.models.backoff import backoff_seconds, is_retryable, retry_after
+from audit.models.rejections import Rejected
 from audit.models.service import CallFailed
+from audit.models.transport import Response, never_connected, open_session, post
+from policies.access import holds_key
 from policies.config.traffic import Upstream
 from policies.upstreams import key_headers, outbound_proxy, upstream_url
 
@@ -31,6 +34,7 @@ class ShadowFailed(CallFailed):
         *,
         turned_away: bool = False,
         filtered: bool = False,
+        forbidden: bool = False,
         retry_seconds: float | None = None,
         pause: Pause | None = None,
     ) -> None:
@@ -38,22 +42,20 @@ class ShadowFailed(CallFailed):
         # The model never ran, so the failure used no tokens and says nothing of the answer.
         self.turned_away = turned_away
         self.filtered = filtered
+        self.forbidden = forbidden
         self.retry_seconds = retry_seconds
         self.pause = pause
 
 
 class ShadowClient:
     def __init__(self, upstreams: Mapping[str, Upstream]) -> None:
-        self._upstreams = upstreams
+        self._upstreams = {name: upstream for name, upstream in upstreams.items() if upstream.base_url}
+        self._proxies = {name: outbound_proxy(each.base_url or "") for name, each in self._upstreams.items()}
         self._failures_in_a_row: Counter[str] = Counter()
-        keep_alive = min(upstream.keep_alive_seconds for upstream in upstreams.values())
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=keep_alive),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._session = open_session(min(upstream.keep_alive_seconds for upstream in upstreams.values()))
 
     def reaches(self, name: str) -> bool:
-        return name in self._upstreams and self._upstreams[name].base_url is not None
+        return name in self._upstreams
 
     async def close(self) -> None:
         await self._session.close()
@@ -63,9 +65,10 @@ class ShadowClient:
         upstream = self._upstreams[name]
         key = os.environ.get(upstream.audit_key_env or upstream.api_key_env or "", "").strip()
         try:
-            async with self._session.post(
+            response = await post(
+                self._session,
                 URL(upstream_url(upstream.base_url or "", path), encoded=True),
-                data=msgspec.json.encode(body),
+                msgspec.json.encode(body),
                 headers={
                     **headers,
                     **key_headers(upstream, path, key),
@@ -77,27 +80,29 @@ class ShadowClient:
                 timeout=aiohttp.ClientTimeout(
                     total=upstream.timeout_seconds, sock_connect=upstream.connect_timeout_seconds
                 ),
-                proxy=outbound_proxy(upstream.base_url or ""),
-                # A redirect could take the prompt to a host that has not seen it.
-                allow_redirects=False,
-            ) as response:
-                content = await _read(response)
+                proxy=self._proxies[name],
+                max_bytes=MAX_REPLY_BYTES,
+            )
+        except CallFailed:
+            raise ShadowFailed from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             # Its message may hold the URL, and the URL a key.
-            never_ran = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-            raise self._trouble(name, None, turned_away=never_ran) from None
+            raise self._trouble(name, None, turned_away=never_connected(error)) from None
         if response.status != 200:
-            raise self._rejection(name, response, content)
+            raise self._rejection(name, response)
         self._failures_in_a_row.pop(name, None)
-        return content
+        return response.content
 
-    def _rejection(self, name: str, response: aiohttp.ClientResponse, content: bytes) -> ShadowFailed:
-        status, now = response.status, time.time()
-        if status in (400, 403) and any(mark in content for mark in (b"content_filter", b"content_policy")):
+    def _rejection(self, name: str, response: Response) -> ShadowFailed:
+        status, rejected, now = response.status, Rejected(response.status, response.content), time.time()
+        if rejected.filtered:
             return ShadowFailed(filtered=True)
-        if status in REFUSED:
+        # A key may be barred from one model, and still be good for the upstream's others.
+        if status == 403 and holds_key(self._upstreams[name]):
+            return ShadowFailed(turned_away=True, forbidden=True)
+        if status in REFUSED or rejected.out_of_credit:
             return ShadowFailed(turned_away=True, pause=Pause("refused", now + REFUSAL_PAUSE_SECONDS))
-        if not is_retryable(status, response.headers):
+        if rejected.too_long or not is_retryable(status, response.headers):
             return ShadowFailed()
         overloaded = status in OVERLOADED
         return self._trouble(name, retry_after(response.headers, now), overloaded, overloaded=overloaded)
@@ -111,12 +116,3 @@ class ShadowClient:
         strained = overloaded or asked_wait or failures >= OUTAGE_FAILURES
         pause = Pause("strain", time.time() + wait) if strained else None
         return ShadowFailed(turned_away=turned_away, retry_seconds=wait, pause=pause)
-
-
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    content = bytearray()
-    async for piece in response.content.iter_any():
-        content += piece
-        if len(content) > MAX_REPLY_BYTES:
-            raise ShadowFailed
-    return bytes(content)

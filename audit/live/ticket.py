@@ -25,6 +25,7 @@ DONE = "done"
 # Observations in a row that taught nothing, after which a track rests instead of spending.
 FAILURES_BEFORE_REST = 20
 REST_SECONDS = 600
+FORBIDDEN_REST_SECONDS = 60
 # With a full window and no finding, more calls would tell little.
 SETTLED_OBSERVATIONS = BUCKETS * BUCKET_SIZE
 
@@ -44,6 +45,16 @@ class Passed(NamedTuple):
 
     reason: str | None
     retry_seconds: float | None = None
+
+
+class Ending(NamedTuple):
+    # None if no call reached a model.
+    outcome: Outcome | None
+    spent: Cost
+    # What was reserved after the launch.
+    extra: Cost
+    # The key may not use a model that the track needs.
+    forbidden: bool
 
 
 class Ticket:
@@ -132,10 +143,8 @@ class Ticket:
         self.budgets.save(changes, accounts)
         return isinstance(reservation, Reservation)
 
-    def finish(
-        self, changes: Changes, launch: Launch, outcome: Outcome | None, spent: Cost, extra: Cost, now: float
-    ) -> None:
-        """`outcome` is None if no call reached a model. `extra` is what was reserved after the launch."""
+    def finish(self, changes: Changes, launch: Launch, ending: Ending, now: float) -> None:
+        outcome, spent, extra, forbidden = ending
         steps = changes.get(STEPS, self._sample_id) or {}
         if steps.get(self.audit.track) == DONE:
             return
@@ -153,6 +162,8 @@ class Ticket:
         standing = subject.standings.get(self.audit.track)
         evidence = evidence_of(standing, changes.get(EVIDENCE, self.lane))
         if standing and evidence and standing.token == launch.token:
+            if forbidden and standing.resting_until <= now:
+                standing.resting_until, standing.resting_reason = now + FORBIDDEN_REST_SECONDS, "forbidden"
             if outcome is None:
                 for measure, bucket in launch.buckets.items():
                     evidence.ring(measure).cancel(bucket)

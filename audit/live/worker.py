@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
+from audit.live.lanes import Closed
 from audit.live.library import FORGET_SECONDS, Library
 from audit.live.observer import Observer
 from audit.live.pipeline import Pipeline
@@ -26,6 +27,10 @@ from policies.config.root import Config
 log = logging.getLogger(__name__)
 
 MAX_DELIVERIES = 5
+# Samples in hand for each one in flight. Some wait for their template's lane, and with none to spare the
+# other lanes would stand idle meanwhile.
+IN_HAND_FACTOR = 3
+READ_AHEAD_BYTES = 64 * 1024 * 1024
 IDLE_POLL_SECONDS = 0.2
 HAND_IN_SECONDS = 0.1
 HEARTBEAT_SECONDS = 5
@@ -36,7 +41,7 @@ GRACE_SECONDS = 3
 
 
 async def run_worker(config: Config, stop: asyncio.Event) -> None:
-    store, client = open_store(config), ShadowClient(config.upstreams)
+    store, client = open_store(config, drains=True), ShadowClient(config.upstreams)
     try:
         await Worker(config, store, client).run(stop)
     finally:
@@ -53,7 +58,8 @@ class Worker:
         self._library = Library(config, store)
         self._pipeline = Pipeline(self._observer, self._library)
         self._jobs: dict[str, asyncio.Task[None]] = {}
-        self._job_ended = asyncio.Event()
+        self._job_bytes = 0
+        self._room_made = asyncio.Event()
         self._receipts: list[Receipt] = []
         self._batch = Batch(0, [], Totals())
         self._handed_in_at = 0.0
@@ -75,6 +81,10 @@ class Worker:
             await stop.wait()
             for loop in loops:
                 loop.cancel()
+        await self._wind_down()
+
+    async def _wind_down(self) -> None:
+        self._observer.lanes.closed = True
         await self._pipeline.prober.close()
         if self._jobs:
             _, unfinished = await asyncio.wait(self._jobs.values(), timeout=GRACE_SECONDS)
@@ -85,6 +95,7 @@ class Worker:
             # The first may only repeat a batch that the stop cut short.
             await self._hand_in()
             await self._hand_in()
+            await self._store.release(self._name)
 
     async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
         while True:
@@ -92,25 +103,38 @@ class Worker:
                 await chore()
                 await asyncio.sleep(seconds)
             except StoreUnavailable as error:
-                if self._store_up:
-                    log.warning("the audit waits for the store: %s", error)
-                self._store_up = False
+                self._note_store_down(error)
                 await asyncio.sleep(1)
+
+    def _note_store_down(self, error: StoreUnavailable) -> None:
+        if self._store_up:
+            log.warning("the audit waits for the store: %s", error)
+        self._store_up = False
 
     async def _take_jobs(self) -> None:
         if not self._started:
             await self._start()
-        self._job_ended.clear()
-        room = self._settings.concurrency - len(self._jobs) + self._observer.lanes.waiting
+        self._room_made.clear()
+        room = self._room()
         jobs = await self._store.claim(self._name, room, self._settings.lease_seconds) if room > 0 else []
         for job in jobs:
             if job.id not in self._jobs:
+                self._job_bytes += len(job.payload)
                 self._jobs[job.id] = asyncio.create_task(self._work_on(job))
         if len(jobs) < room:
             await asyncio.sleep(IDLE_POLL_SECONDS)
             return
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._job_ended.wait(), IDLE_POLL_SECONDS)
+            await asyncio.wait_for(self._room_made.wait(), IDLE_POLL_SECONDS)
+
+    def _room(self) -> int:
+        """How many jobs to claim now: not all that fit at once, so that idle workers get their part."""
+        # A store that gives out jobs but takes no results would only use up their deliveries.
+        if not self._store_up:
+            return 0
+        concurrency = self._settings.concurrency
+        most = concurrency * (IN_HAND_FACTOR if self._job_bytes < READ_AHEAD_BYTES else 1)
+        return min(concurrency, most - len(self._jobs) + self._observer.lanes.waiting)
 
     async def _start(self) -> None:
         await self._library.refresh()
@@ -128,8 +152,10 @@ class Worker:
             if job.deliveries <= MAX_DELIVERIES:
                 skipped = await self._pipeline.process(sample)
             self._receipts.append(Receipt(job.id, sample, skipped))
-        except StoreUnavailable:
-            pass  # Its lease runs out, and it is delivered again.
+        except Closed:
+            pass  # It goes back to the queue.
+        except StoreUnavailable as error:
+            self._note_store_down(error)  # Its lease runs out, and it is delivered again.
         except Exception as error:
             # An error's message may quote a prompt, so only its type and place are logged.
             place = traceback.extract_tb(error.__traceback__)[-1]
@@ -139,12 +165,17 @@ class Worker:
             self._receipts.append(Receipt(job.id, sample, {SET_ASIDE_REASON}))
         finally:
             del self._jobs[job.id]
-            self._job_ended.set()
+            self._job_bytes -= len(job.payload)
+            # Jobs that are claimed together cost one write to the store.
+            if self._room() >= self._settings.concurrency // 2:
+                self._room_made.set()
 
     async def _hand_in(self) -> None:
         if not self._batch_pending:
             totals = self._observer.totals
-            if not (self._receipts or totals.calls or time.time() > self._handed_in_at + HEARTBEAT_SECONDS):
+            # Only a write shows that the store is back.
+            is_due = not self._store_up or time.time() > self._handed_in_at + HEARTBEAT_SECONDS
+            if not (self._receipts or totals.calls or is_due):
                 return
             self._batch = Batch(self._batch.number + 1, self._receipts, totals)
             self._receipts, self._observer.totals, self._batch_pending = [], Totals(), True

@@ -63,6 +63,9 @@ class Store(Protocol):
     async def renew(self, consumer: str, job_ids: Sequence[str]) -> None:
         """Tells that these jobs are still being worked on."""
 
+    async def release(self, consumer: str) -> None:
+        """Gives back all that the consumer holds, as if it had not been delivered."""
+
     async def finish(self, job_ids: Sequence[str]) -> None:
         """Deletes jobs, payloads included."""
 
@@ -76,7 +79,7 @@ class Store(Protocol):
         """Keys with no record are left out."""
 
     async def scan(self, table: str) -> dict[str, bytes]:
-        """Every record of one table, by name."""
+        """Every record of one table, by name. They need not all be read at one moment."""
 
     async def transact(self, keys: Sequence[Key], change: Change[Outcome]) -> Outcome:
         """Reads the keys and applies the change as one atomic step, across all processes."""

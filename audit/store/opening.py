@@ -12,10 +12,13 @@ def embedded_path(config: Config) -> Path:
     return Path(config.data_dir).expanduser() / "store.sqlite"
 
 
-def open_store(config: Config) -> Store:
-    """Nothing is created or connected before the first call."""
+def open_store(config: Config, *, drains: bool = False) -> Store:
+    """Nothing is created or connected before the first call.
+
+    A process that `drains` the queue may write to a Redis whose memory is full, or nothing would free it.
+    """
     if config.store == EMBEDDED:
         return SqliteStore(embedded_path(config))
     from audit.store.redis import RedisStore  # Its client is slow to import.
 
-    return RedisStore(config.store, config.redis)
+    return RedisStore(config.store, config.redis, drains)

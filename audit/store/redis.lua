@@ -89,6 +89,14 @@ function operations.renew()
   end
 end
 
+function operations.release()
+  local consumer = argument()
+  if not has_queue() then return end
+  for _, held in ipairs(redis.call('XPENDING', QUEUE, GROUP, '-', '+', redis.call('XLEN', QUEUE), consumer)) do
+    redis.call('XCLAIM', QUEUE, GROUP, consumer, 0, held[1], 'TIME', 0, 'RETRYCOUNT', math.max(0, held[4] - 1), 'JUSTID')
+  end
+end
+
 function operations.finish()
   local count = 0
   for id in argument do count = count + delete_job(id) end
@@ -125,18 +133,28 @@ function operations.read()
 end
 
 function operations.scan()
-  local table_name, found = argument(), {}
-  for _, name in ipairs(redis.call('ZRANGEBYSCORE', index_key(table_name), now, '+inf')) do
+  local table_name, cursor, count, found = argument(), argument(), argument(), {}
+  local next_cursor, names_and_scores = unpack(redis.call('ZSCAN', index_key(table_name), cursor, 'COUNT', count))
+  for index = 1, #names_and_scores, 2 do
+    local name = names_and_scores[index]
     local value = redis.call('GET', record_key(table_name, name))
     if value then found[#found + 1] = {name, value} end
   end
-  return found
+  return {next_cursor, found}
 end
 
--- A writer that lost a race takes the turn, during which no other may commit, so a slow writer cannot lose
+-- Takes a writer's name, and whether it drains the queue. A full Redis refuses a script's first write if that
+-- needs memory, but never a later one, so one that drains begins by deleting nothing.
+local function take_writer()
+  local writer, drains = argument(), argument()
+  if drains == '1' then redis.call('DEL', prefix .. 'nothing') end
+  return writer
+end
+
+-- A writer that meets others takes the turn, during which no other may commit, so a slow writer cannot lose
 -- for ever. Safety does not rest on the turn, which lapses: a commit always compares what was read.
 function operations.read_in_turn()
-  local writer, duration = argument(), argument()
+  local writer, duration = take_writer(), argument()
   if (redis.call('GET', TURN) or writer) ~= writer then return false end
   redis.call('SET', TURN, writer, 'PX', duration)
   return operations.read()
@@ -163,7 +181,7 @@ local function write(table_name, name, ttl, value)
 end
 
 function operations.commit()
-  local writer, turn = argument(), redis.call('GET', TURN)
+  local writer, turn = take_writer(), redis.call('GET', TURN)
   if (turn or writer) ~= writer or not unchanged(tonumber(argument())) then return 0 end
   stamp_version()
   for table_name in argument do write(table_name, argument(), argument(), argument()) end

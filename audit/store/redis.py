@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import sha1
 from itertools import chain
+from typing import Any
 
 from audit.store.batching import Batch, Batcher, Result, Writes
 from audit.store.interface import Change, Job, Key, Outcome, StoreUnavailable
@@ -17,16 +18,22 @@ from policies.config import storage
 # How long the others wait for a writer that dies in its turn.
 TURN_SECONDS = 1
 TURN_POLL_SECONDS = 0.005
+# For this long after meeting another writer, a commit waits for its turn instead of racing.
+CONTENDED_SECONDS = 1
 COMMIT_SECONDS = 15
 PEEK_COUNT = 32
+# Redis does nothing else during a script, so a table is read in pages.
+SCAN_COUNT = 256
 
 
 class RedisStore:
-    def __init__(self, url: str, settings: storage.Redis) -> None:
+    def __init__(self, url: str, settings: storage.Redis, drains: bool) -> None:
         self._link = RedisLink(url, settings)
+        self._drains = int(drains)
         self._compact_minutes = settings.compact_minutes
         self._writer = secrets.token_hex(8)
         self._batcher = Batcher(self._commit)
+        self._contended_until = 0.0
 
     async def push(self, payloads: Sequence[bytes], limit: int, ttl: float) -> int:
         return int(await self._link.call("push", limit, milliseconds(ttl), *payloads))
@@ -37,6 +44,9 @@ class RedisStore:
 
     async def renew(self, consumer: str, job_ids: Sequence[str]) -> None:
         await self._link.call("renew", consumer, *job_ids)
+
+    async def release(self, consumer: str) -> None:
+        await self._link.call("release", consumer)
 
     async def finish(self, job_ids: Sequence[str]) -> None:
         await self._link.call("finish", *job_ids)
@@ -56,7 +66,12 @@ class RedisStore:
         return present(keys, await self._link.call("read", *chain(*keys)))
 
     async def scan(self, table: str) -> dict[str, bytes]:
-        return {name.decode(): value for name, value in await self._link.call("scan", table)}
+        found, cursor = {}, b"0"
+        while True:
+            cursor, rows = await self._link.call("scan", table, cursor, SCAN_COUNT)
+            found.update({name.decode(): value for name, value in rows})
+            if cursor == b"0":
+                return found
 
     async def transact(self, keys: Sequence[Key], change: Change[Outcome]) -> Outcome:
         return await self._batcher.transact(keys, change)
@@ -73,22 +88,28 @@ class RedisStore:
 
     async def _commit(self, batch: Batch) -> list[Result]:
         deadline = time.monotonic() + COMMIT_SECONDS
-        stored = await self.read(batch.keys)
-        writes, results = batch.apply(stored)
-        if not writes:
-            return results
-        while not await self._link.call("commit", self._writer, *digests(batch, stored), *flat(writes)):
-            stored = await self._read_in_turn(batch.keys, deadline)
+        in_turn = time.monotonic() < self._contended_until
+        while True:
+            stored = await (self._read_in_turn(batch.keys, deadline) if in_turn else self.read(batch.keys))
             writes, results = batch.apply(stored)
-        return results
+            # A turn ends with a commit, even an empty one.
+            if not (writes or in_turn):
+                return results
+            if await self._call_as_writer("commit", *digests(batch, stored), *flat(writes)):
+                return results
+            in_turn, self._contended_until = True, time.monotonic() + CONTENDED_SECONDS
 
     async def _read_in_turn(self, keys: Sequence[Key], deadline: float) -> dict[Key, bytes]:
         while time.monotonic() < deadline:
-            values = await self._link.call("read_in_turn", self._writer, TURN_SECONDS * 1000, *chain(*keys))
+            values = await self._call_as_writer("read_in_turn", TURN_SECONDS * 1000, *chain(*keys))
             if values is not None:
                 return present(keys, values)
+            self._contended_until = time.monotonic() + CONTENDED_SECONDS
             await asyncio.sleep(random.uniform(0, TURN_POLL_SECONDS))
         raise StoreUnavailable(f"Redis at {self._link.place} is too busy with other writers")
+
+    async def _call_as_writer(self, operation: str, *arguments: Argument) -> Any:
+        return await self._link.call(operation, self._writer, self._drains, *arguments)
 
 
 def milliseconds(seconds: float) -> int:

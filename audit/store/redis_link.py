@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from redis.asyncio import BlockingConnectionPool, Connection, Redis, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, RedisError
+from redis.exceptions import AuthenticationError, ReadOnlyError, RedisError
 
 from audit.store.interface import FORMAT_VERSION, StoreTooNew, StoreUnavailable
 from policies.config import storage
@@ -75,6 +75,11 @@ class RedisLink:
             raise StoreUnavailable(
                 f"Redis at {self.place} refused the login; check redis.password_env and redis.username"
             ) from None
+        except ReadOnlyError:
+            # After a failover, open connections still lead to the old primary. New ones find the new one.
+            with suppress(RedisError, OSError):
+                await self._pool.disconnect()
+            raise StoreUnavailable(f"Redis at {self.place} is a replica, which takes no writes") from None
         except (RedisError, OSError) as error:
             if str(error).startswith(TOO_NEW):
                 raise StoreTooNew(self.place, str(error).removeprefix(TOO_NEW)) from None

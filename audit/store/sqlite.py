@@ -57,6 +57,10 @@ class SqliteStore:
         ids = id_list(job_ids)
         await self._writer.write(lambda db: db.execute(statement, (time.time(), consumer, ids)).rowcount)
 
+    async def release(self, consumer: str) -> None:
+        statement = "UPDATE jobs SET holder = NULL, renewed = 0, deliveries = deliveries - 1 WHERE holder = ?"
+        await self._writer.write(lambda db: db.execute(statement, (consumer,)).rowcount)
+
     async def finish(self, job_ids: Sequence[str]) -> None:
         await self._writer.write(partial(delete_jobs, id_list(job_ids)))
 

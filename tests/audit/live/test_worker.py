@@ -2,28 +2,38 @@
 
 import asyncio
 import json
+import threading
 import time
+from collections import Counter
 
 import msgspec
 import pytest
 from aiohttp import web
 
 from audit.live.evidence import EVIDENCE
-from audit.live.records import CURRENT, SET_ASIDE, STEPS
+from audit.live.pipeline import MAX_BARE_NAMES, MAX_GROUPS_SHOWN, MAX_UNTEMPLATED, PATIENCE_SECONDS
+from audit.live.records import CURRENT, LEARNING, PAUSES, SET_ASIDE, STEPS, Pause
 from audit.live.sample import Sample
-from audit.live.subject import IDLE_SECONDS, SUBJECTS, Standing
+from audit.live.shadow import MAX_REPLY_BYTES
+from audit.live.subject import IDLE_SECONDS, SUBJECTS, UNTEMPLATED, Standing
 from audit.live.tables import update
-from audit.live.totals import MAX_MODELS, TOTALS, Totals
+from audit.live.totals import TOTALS, Totals
 from audit.live.worker import MAX_DELIVERIES, run_worker
+from audit.metric_names import MAX_MODELS
 from audit.stats.bound import Counts
 from audit.stats.reading import Reading
 from audit.store.opening import open_store
 from policies.config.loading import parse_config
+from tests.support.redis import RedisServer
+from tests.support.upstream import completion
 from tests.support.worlds import Model, audit_config, right_queue, ticket_prompt
+
+LONG_WAIT = {"retry-after": "60"}
 
 
 def sample(number, **changes):
-    request = {"model": "m", "messages": [{"role": "user", "content": ticket_prompt(number)}]}
+    messages = [{"role": "user", "content": ticket_prompt(number)}]
+    request = {"model": changes.get("model", "m"), "messages": messages}
     reply = {"choices": [{"message": {"content": right_queue(number)}, "finish_reason": "stop"}]}
     fields = {
         "id": f"request-{number}",
@@ -46,10 +56,11 @@ class Bench:
         self.store = open_store(self.config)
 
     async def push(self, payloads):
-        assert await self.store.push(payloads, limit=1000, ttl=600) == len(payloads)
+        assert await self.store.push(payloads, limit=10_000, ttl=600) == len(payloads)
 
     async def work_off(self, payloads=()):
-        await self.push(list(payloads))
+        if payloads:
+            await self.push(list(payloads))
         stop = asyncio.Event()
         worker = asyncio.create_task(run_worker(self.config, stop))
         while await self.store.queue_length() and not worker.done():  # noqa: ASYNC110
@@ -208,3 +219,141 @@ async def test_a_sample_that_got_no_call_soon_leaves_nothing_of_its_own(bench, m
     await worker.work_off([sample(0), sample(1, upstream="elsewhere")])
     await asyncio.sleep(0.05)
     assert list(await STEPS.scan(worker.store)) == ["request-0"]
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+def hanging(open_calls, go_on):
+    """A model whose reasoning calls wait for an event. `open_calls` counts them by model."""
+    model = Model()
+
+    async def script(call):
+        if call.shadow == "reasoning":
+            open_calls[call.body["model"]] += 1
+            await asyncio.to_thread(go_on.wait, 60)
+        return model(call)
+
+    return script
+
+
+async def test_samples_that_wait_for_their_lane_leave_no_other_lane_idle(bench, upstream):
+    open_calls, go_on = Counter(), threading.Event()
+    upstream.script = hanging(open_calls, go_on)
+    worker = bench(audit={"formats": False}, worker={"concurrency": 4, "per_template": 2})
+    models = "aaaaaaabbcc"
+    work = asyncio.create_task(worker.work_off([sample(n, model=model) for n, model in enumerate(models)]))
+    await until(lambda: open_calls.total() == 4)
+    await asyncio.sleep(0.5)
+    in_flight = dict(open_calls)
+    go_on.set()
+    await work
+    assert in_flight == {"a": 2, "b": 2}
+    assert open_calls == Counter(models)
+
+
+async def test_a_stopped_worker_starts_no_call_and_hands_its_jobs_back(bench, upstream):
+    open_calls, go_on, stop = Counter(), threading.Event(), asyncio.Event()
+    upstream.script = hanging(open_calls, go_on)
+    worker = bench(audit={"formats": False}, worker={"per_template": 2})
+    await worker.push([sample(number) for number in range(10)])
+    work = asyncio.create_task(run_worker(worker.config, stop))
+    await until(lambda: open_calls.total() == 2)
+    stop.set()
+    await asyncio.sleep(0.1)
+    go_on.set()
+    await work
+    [subject] = (await SUBJECTS.scan(worker.store)).values()
+    assert subject.standings["reasoning"].observations == open_calls.total() == 2
+    assert [job.deliveries for job in await worker.store.claim("next", 10, lease=600)] == [1] * 8
+
+
+async def test_a_queue_that_has_filled_redis_is_worked_off(bench, tmp_path):
+    with RedisServer(tmp_path / "redis") as server:
+        worker = bench(**server.config)
+        await worker.push([sample(number) for number in range(10)])
+        server.client().config_set("maxmemory", 1)
+        totals = await asyncio.wait_for(worker.work_off(), 60)
+    assert totals.calls["m", "reasoning", "ok"] == 10
+
+
+async def test_a_model_that_the_key_may_not_use_rests_alone(bench, upstream, monkeypatch):
+    monkeypatch.setenv("AUDIT_KEY", "key")
+    model = Model()
+    upstream.script = lambda call: web.Response(status=403) if call.body.get("model") == "no" else model(call)
+    worker = bench(upstreams={"main": {"base_url": upstream.url, "audit_key_env": "AUDIT_KEY"}})
+    await worker.work_off([sample(0, model="no")])
+    totals = await worker.work_off([sample(1, model="no"), sample(2)])
+    assert totals.calls["no", "reasoning", "failed"] == totals.calls["m", "reasoning", "ok"] == 1
+    assert totals.skipped["forbidden",] == 1
+    assert not await PAUSES.scan(worker.store)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "pause"),
+    [
+        (403, {}, "refused"),
+        (402, {}, "refused"),
+        (429, {"code": "insufficient_quota"}, "refused"),
+        (429, {"message": "Request too large for this model's tokens a minute"}, None),
+        (200, {"code": 429}, "strain"),
+        (400, {"message": "Unknown field content_type"}, None),
+    ],
+)
+async def test_what_an_error_means_for_the_upstream(bench, upstream, status, error, pause):
+    upstream.script = lambda call: web.json_response({"error": error}, status=status, headers=LONG_WAIT)
+    worker = bench()
+    await worker.work_off([sample(0)])
+    assert [each.reason for each in (await PAUSES.scan(worker.store)).values()] == ([pause] if pause else [])
+
+
+@pytest.mark.parametrize(("excess", "outcome"), [(0, "ok"), (1, "failed")])
+async def test_the_limit_on_a_shadow_reply(bench, upstream, excess, outcome):
+    def padded(call):
+        if call.shadow != "reasoning":
+            return Model()(call)
+        return web.Response(text=json.dumps(completion(call, "billing")).ljust(MAX_REPLY_BYTES + excess))
+
+    upstream.script = padded
+    assert (await bench().work_off([sample(0)])).calls["m", "reasoning", outcome] == 1
+
+
+async def test_the_last_delivery_that_is_allowed_is_audited(bench):
+    worker = bench()
+    await worker.push([sample(0)])
+    for _ in range(MAX_DELIVERIES - 1):
+        await asyncio.sleep(0.01)
+        assert await worker.store.claim("a worker that dies", 1, lease=0)
+    assert (await worker.work_off()).calls["m", "reasoning", "ok"] == 1
+
+
+@pytest.mark.parametrize(("seconds_left", "calls"), [(30, 1), (-1, 0)])
+async def test_a_sample_waits_for_ten_minutes_after_its_request(bench, upstream, seconds_left, calls):
+    worker = bench()
+    pause = Pause("strain", time.time() + (1 if calls else 60))
+    await update(worker.store, [], lambda changes: changes.put(PAUSES, "main", pause))
+    await worker.work_off([sample(0, time=time.time() - PATIENCE_SECONDS + seconds_left)])
+    assert len(upstream.shadows("reasoning")) == calls
+
+
+async def test_the_caps_on_subjects_with_no_template(bench):
+    worker = bench(audit={"reasoning": False})
+    named = [sample(number, template_name=f"name-{number}") for number in range(MAX_BARE_NAMES + 1)]
+    nameless = [sample(-n, template_name=None, model=f"m{n}") for n in range(1, MAX_UNTEMPLATED + 1)]
+    totals = await worker.work_off(named + nameless)
+    subjects = (await SUBJECTS.scan(worker.store)).values()
+    assert Counter(each.template == UNTEMPLATED for each in subjects) == {
+        False: MAX_BARE_NAMES,
+        True: MAX_UNTEMPLATED,
+    }
+    assert totals.skipped["too_many_models",] == 1
+
+
+async def test_the_cap_on_groups_whose_progress_is_shown(bench):
+    worker = bench(audit={"reasoning": False, "group_size": 2})
+    numbers = range(2 * (MAX_GROUPS_SHOWN + 1))
+    await worker.work_off([sample(number, template_name=f"name-{number // 2}") for number in numbers])
+    assert len(await LEARNING.scan(worker.store)) == MAX_GROUPS_SHOWN

@@ -63,6 +63,22 @@ async def test_only_the_holder_can_renew(store):
     assert [job.deliveries for job in await store.claim("third", 2, 0)] == [2, 3]
 
 
+async def test_released_jobs_go_out_again_at_once_as_never_delivered(store):
+    await store.release("me")
+    await store.push([b"mine", b"theirs"], 10, HOUR)
+    await store.claim("me", 1, HOUR)
+    await store.claim("them", 1, HOUR)
+    await store.release("me")
+    await store.release("a stranger")
+    assert [(job.payload, job.deliveries) for job in await store.claim("third", 2, HOUR)] == [(b"mine", 1)]
+
+
+async def test_a_large_table_is_read_whole(store):
+    records = {str(number): b"%d" % number for number in range(1500)}
+    await put(store, {Key("table", name): value for name, value in records.items()})
+    assert await store.scan("table") == records
+
+
 async def test_finishing_twice_harms_no_later_job(store):
     await store.push([b"first"], 10, HOUR)
     (job,) = await store.claim("w", 1, HOUR)

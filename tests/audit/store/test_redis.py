@@ -1,5 +1,7 @@
 import asyncio
+import socket
 from contextlib import suppress
+from itertools import chain
 
 import pytest
 
@@ -114,6 +116,50 @@ async def test_a_full_server_refuses_whole_writes_and_can_still_be_read_and_drai
             await call()
     await store.finish([job.id])
     assert (await store.scan(COUNTER.table), await store.queue_length()) == ({"one": b"1"}, 0)
+
+
+async def test_connections_to_a_demoted_primary_are_dropped(store, server):
+    def connections():
+        return [each for each in client.client_list() if each["cmd"] == "evalsha"]
+
+    client = server.client()
+    await asyncio.gather(*(store.queue_length() for _ in range(4)))
+    assert len(connections()) > 1
+    with socket.create_server(("127.0.0.1", 0)) as silent_primary:
+        client.replicaof(*silent_primary.getsockname())
+        with pytest.raises(StoreUnavailable, match="is a replica"):
+            await store.transact([COUNTER], increment)
+        await asyncio.to_thread(wait_for, lambda: not connections())
+        client.replicaof("NO", "ONE")
+    assert await store.transact([COUNTER], increment) == 1
+
+
+async def test_the_documented_rights_are_enough(connect, server):
+    rights = "~spreadgate:* +@read +@write +@scripting +@connection +time"
+    server.client().execute_command("ACL", "SETUSER", "audit", "on", ">word", *rights.split())
+    store = connect({"store": server.url.replace("//", "//audit:word@").replace("/0", "/1")})
+    await store.push([b"one", b"two"], 10, 60)
+    (job,) = await store.claim("w", 1, 60)
+    await store.renew("w", [job.id])
+    await store.release("w")
+    assert await store.transact([COUNTER], increment) == 1
+    assert await store.scan(COUNTER.table) == {COUNTER.name: b"1"}
+    assert (await store.discard(bool), await store.sweep()) == (2, 0)
+
+
+async def test_writers_that_keep_meeting_take_turns_and_do_little_twice(connect, settings):
+    attempts = []
+
+    def counted(values):
+        attempts.append(1)
+        return increment(values)
+
+    async def write(store):
+        return [await store.transact([COUNTER], counted) for _ in range(50)]
+
+    counts = await asyncio.gather(*(write(connect(settings)) for _ in range(4)))
+    assert sorted(chain(*counts)) == list(range(1, 201))
+    assert len(attempts) < 230
 
 
 async def test_a_writer_that_died_in_its_turn_delays_others_only_briefly(store, server):

@@ -1,0 +1,55 @@
+"""What a worker and the store hold on to, at the edge of each cap."""
+
+from contextlib import AsyncExitStack
+
+from audit.live.holding import HELD_BYTES, RECORD_BYTES, hold
+from audit.live.lanes import LEAST_BYTES, WAITING_BYTES, Lanes
+from audit.live.records import CURRENT, HELD, Held
+from audit.live.roster import Roster
+from audit.live.sample import Sample
+from audit.live.tables import Changes
+from policies.config.auditing import Worker
+
+SAMPLE = Sample(
+    id="", time=0, client="", dialect="", upstream="", model="", path="", request=b"x" * 100, reply=b""
+)
+SIZE = RECORD_BYTES + 100
+
+
+def after(changes):
+    return Changes({key: record.value for key, record in changes.writes.items()})
+
+
+def test_samples_wait_for_labels_up_to_the_limit_and_make_room_as_they_expire():
+    first = Changes({})
+    assert hold(first, dict.fromkeys("abc", Held(SAMPLE, 3600)), 2 * SIZE, now=0) == 1
+    assert [key.name for key in first.writes if key.table == HELD.name] == ["a", "b"]
+    later = {"d": Held(SAMPLE, 9000)}
+    assert hold(after(first), later, 2 * SIZE, now=3599) == 1
+    assert hold(after(first), later, 2 * SIZE + 1, now=3599) == 0
+    assert hold(after(first), later, 2 * SIZE, now=3600 * 33 / 32) == 0
+
+
+def test_the_count_of_held_bytes_stays_small():
+    changes, month = Changes({}), 720 * 3600
+    for now in range(0, 2 * month, 3000):
+        hold(changes := after(changes), {"": Held(SAMPLE, now + month)}, 10**9, now)
+    assert len(after(changes).get(HELD_BYTES, CURRENT)) <= 66
+
+
+def test_a_full_roster_makes_room_only_where_a_name_is_silent():
+    roster = Roster(2, seconds=100)
+    visits = [("a", 0), ("b", 10), ("a", 20), ("c", 109), ("c", 110), ("b", 111), ("a", 112)]
+    assert [roster.admits(*visit) for visit in visits] == [True, True, True, False, True, False, True]
+
+
+async def test_samples_that_wait_for_budget_are_bounded_and_one_lane_leaves_room_for_others():
+    lanes = Lanes(Worker())
+    assert lanes.has_room("one", WAITING_BYTES) and not lanes.has_room("one", WAITING_BYTES + 1)
+    async with AsyncExitStack() as waiting:
+        await waiting.enter_async_context(lanes.first_in_line("one", WAITING_BYTES // 2))
+        assert not lanes.has_room("one", 1)
+        await waiting.enter_async_context(lanes.first_in_line("small", 1))
+        left = WAITING_BYTES // 2 - LEAST_BYTES
+        assert lanes.has_room("other", left) and not lanes.has_room("other", left + 1)
+    assert lanes.has_room("one", WAITING_BYTES)
