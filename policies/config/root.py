@@ -12,9 +12,10 @@ from policies.config.messages import shown, suggestion
 from policies.config.policy import ANY, PolicyRule, covers, listed, overlay
 from policies.config.section import Name, Section, VariableName
 from policies.config.storage import EMBEDDED, Redis, StoreLocation
-from policies.config.traffic import Client, Limits, Listen, Route, Upstream, traffic_problems
+from policies.config.traffic import Client, Limits, Listen, Route, Upstream
 
 MAX_POLICIES = 200
+UNIQUE_KEYS = (("policies", "name"), ("templates", "name"), ("clients", "name"), ("clients", "key_env"))
 
 
 class Config(Section):
@@ -65,7 +66,11 @@ def unknown_upstream(config: Config, key: str, name: str | None) -> Iterator[str
 
 
 def route_faults(config: Config) -> Iterator[str]:
-    return traffic_problems(config.upstreams, config.routes, config.clients)
+    if not config.routes and len(config.upstreams) > 1:
+        yield "routes: needed when there is more than one upstream"
+    for index, route in enumerate(config.routes):
+        for target in (*route.targets, *route.fallback_targets):
+            yield from unknown_upstream(config, f"routes[{index}]", target.upstream)
 
 
 def audit_faults(config: Config) -> Iterator[str]:
@@ -106,9 +111,10 @@ def policy_faults(config: Config) -> Iterator[str]:
 
 
 def repeated_names(config: Config) -> Iterator[str]:
-    for key in ("policies", "templates"):
-        counts = Counter(entry.name for entry in getattr(config, key))
-        yield from (f"{key}: {n} entries are named {shown(name)}" for name, n in counts.items() if n > 1)
+    for section, key in UNIQUE_KEYS:
+        for value, count in Counter(getattr(entry, key) for entry in getattr(config, section)).items():
+            if count > 1:
+                yield f"{section}: {count} entries have the {key} {shown(value)}"
 
 
 def redis_faults(config: Config) -> Iterator[str]:

@@ -1,9 +1,6 @@
 """Config for live traffic: upstreams, routes, clients and limits."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -166,23 +163,3 @@ class Limits(Section):
     """How long a client may leave a reply unread."""
     shutdown_seconds: Annotated[float, Field(ge=0, le=86_400)] = 600
     """How long open requests may go on after SIGTERM."""
-
-
-def traffic_problems(
-    upstreams: Mapping[str, Upstream], routes: Iterable[Route], clients: Iterable[Client]
-) -> Iterator[str]:
-    """What is wrong between these sections, each as `key: problem`."""
-    routes = list(routes)
-    if not routes and len(upstreams) > 1:
-        yield "routes: needed when there is more than one upstream"
-    for index, route in enumerate(routes):
-        for target in (*route.targets, *route.fallback_targets):
-            if target.upstream not in upstreams:
-                nearest = get_close_matches(target.upstream, upstreams, n=1, cutoff=0)
-                hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
-                yield f"routes[{index}]: there is no upstream named {target.upstream!r}{hint}"
-    clients = list(clients)
-    for key in ("name", "key_env"):
-        for value, count in Counter(getattr(client, key) for client in clients).items():
-            if count > 1:
-                yield f"clients: {count} have the {key} {value!r}"

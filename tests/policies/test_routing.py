@@ -52,7 +52,7 @@ def test_a_breaker_can_be_turned_off():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"routes": [{"model": "*", "upstream": "main", "fallbacks": ["mian"]}]}, "did you mean 'main'"),
+        ({"routes": [{"model": "*", "upstream": "main", "fallbacks": ["mian"]}]}, "did you mean main"),
         ({"routes": [{"model": "*"}]}, "exactly one of upstream and upstreams"),
         ({"upstreams": UPSTREAMS | {"second": UPSTREAMS["main"]}}, "routes: needed"),
         ({"upstreams": {"main": {"base_url": "localhost:8000"}}}, "base_url: must be an http"),
@@ -60,7 +60,10 @@ def test_a_breaker_can_be_turned_off():
         ({"upstreams": {"main": {"base_url": "http://a..b/v1"}}}, "base_url: must be an http"),
         ({"listen": "8000"}, "listen: must be HOST:PORT"),
         ({"listen": "127.0.0.1:65536"}, "listen: must be HOST:PORT"),
-        ({"clients": [{"name": "a", "key_env": "A"}, {"name": "a", "key_env": "B"}]}, "2 have the name 'a'"),
+        (
+            {"clients": [{"name": "a", "key_env": "A"}, {"name": "a", "key_env": "B"}]},
+            "2 entries have the name a",
+        ),
     ],
 )
 def test_a_wrong_setting_is_named(settings, message):

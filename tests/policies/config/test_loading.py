@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from policies.config.loading import MAX_CONFIG_BYTES, load_config, parse_config
 from policies.config.root import MAX_POLICIES, Config
-from policies.config.yaml_text import MAX_DEPTH, MAX_VALUES
+from policies.config.yaml_text import MAX_DEPTH, MAX_VALUES, parse_yaml
 from policies.errors import InputError
 
 BASE = "upstreams:\n  main: {base_url: 'http://127.0.0.1:9/v1'}\n"
@@ -45,7 +45,7 @@ def complaint(load, content):
         ("clients: [{name: a}]", "clients[0].key_env: is required"),
         ("clients: {name: a}", "clients: must be a list"),
         ("listen: 8000", "listen: must be text"),
-        ("routes: [{model: a, upstream: mian}]", "did you mean 'main'?"),
+        ("routes: [{model: a, upstream: mian}]", "did you mean main?"),
         ("routes: [{model: a, upstream: main, fallbacks: [{upstrem: a}]}]", "fallbacks[0].upstrem: unknown"),
         (
             "routes: [{model: a, upstream: main, fallbacks: [{}]}]",
@@ -75,7 +75,7 @@ def complaint(load, content):
         ("policies: [{name: a, match: {model: ''}}]", "policies[0].match.model: String should have at least"),
         ("policies: [{name: a, match: {model: []}}]", "policies[0].match.model: "),
         ("policies: [{name: default}]", "policies[0].name: default is the name of"),
-        ("policies: [{name: a, match: {model: x}}, {name: a}]", "policies: 2 entries are named a"),
+        ("policies: [{name: a, match: {model: x}}, {name: a}]", "policies: 2 entries have the name a"),
         (
             "policies: [{name: a, match: {model: 'gpt*'}}, {name: b, match: {model: 'gpt-5*', client: c}}]",
             "policies[1]: never applies, as policies[0]",
@@ -107,6 +107,8 @@ def test_a_mistake_is_named_once(load, text, expected):
         "store: !SECRET",
         "store: a: SECRET",
         "audit: {sample_rate: SECRET}",
+        "routes: [{model: a, upstream: SECRET}]",
+        "clients: [{name: SECRET, key_env: A}, {name: SECRET, key_env: B}]",
         "audit: {privacy: {redact: ['(SECRET']}}",
         "audit: {reasoning: {scorer: {kind: moderation, upstream: SECRET}}}",
     ],
@@ -155,6 +157,24 @@ def test_the_size_limit(load):
 @pytest.mark.parametrize("text", ["[" * MAX_DEPTH + "]" * MAX_DEPTH, "- " * 5000, "&loop [*loop]"])
 def test_the_depth_limit(load, text):
     assert "nested more than" in complaint(load, f"{BASE}routes:\n  {text}")
+
+
+def test_depth_and_values_at_their_limits():
+    assert parse_yaml(b"[" * MAX_DEPTH + b"]" * MAX_DEPTH)
+    with pytest.raises(InputError, match="nested more than"):
+        parse_yaml(b"[" * (MAX_DEPTH + 1) + b"]" * (MAX_DEPTH + 1))
+    # Aliases keep the text short. A row counts as itself and its 270 values.
+    lists, rest = divmod(MAX_VALUES - 1, 271)
+    values = f"[&row [{'0,' * 270}], {'*row,' * (lists - 1)} {'0,' * rest}"
+    assert parse_yaml(f"{values}]".encode())
+    with pytest.raises(InputError, match="holds more than"):
+        parse_yaml(f"{values} 0]".encode())
+
+
+def test_the_smallest_and_the_largest_number(load):
+    config = load(BASE + "audit: {sample_rate: 1e-18, budget: {calls_per_day: 1e18}}")
+    assert (config.audit.sample_rate, config.audit.budget.calls_per_day) == (1e-18, 10**18)
+    assert "must be 0, or a number" in complaint(load, BASE + "audit: {sample_rate: 0.99e-18}")
 
 
 def test_aliases_cannot_explode(load):
