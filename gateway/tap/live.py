@@ -11,6 +11,7 @@ import msgspec
 
 from audit.dialects.base import Dialect
 from audit.live.accounts import LEDGERS
+from audit.live.holding import HELD_BYTES_KEY, hold
 from audit.live.receipts import sweep
 from audit.live.records import HELD, PAUSES, Held, Pause, announce_change, pause_upstream
 from audit.live.sample import SAMPLE_SECONDS, Sample
@@ -174,15 +175,16 @@ class LiveTap:
         """Keeps a copy of each sample whose label may still come."""
         now = time.time()
         windows = [(sample, sample.time + self._sampler.window_seconds(sample)) for sample in samples]
-        waiting = [(sample, expires) for sample, expires in windows if expires > now]
-
-        def edit(changes: Changes) -> None:
-            for sample, expires in waiting:
-                held = Held(sample if sample.expected is None else None, expires)
-                changes.put(HELD, held_name(sample.client, sample.id), held, ttl=expires - now)
-
-        if waiting:
-            await update(self._store, [], edit)
+        waiting = {
+            held_name(sample.client, sample.id): Held(sample if sample.expected is None else None, expires)
+            for sample, expires in windows
+            if expires > now
+        }
+        if not waiting:
+            return
+        edit = partial(hold, waiting=waiting, limit=self._config.worker.held_megabytes * 2**20, now=now)
+        if left_out := await update(self._store, [HELD_BYTES_KEY], edit):
+            self.dropped["held_full"] += left_out
 
     async def _queue(self, samples: list[Sample]) -> None:
         payloads = [msgspec.msgpack.encode(sample) for sample in samples]

@@ -8,8 +8,11 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from audit.live.sample import MAX_SAMPLE_BYTES
 from gateway.proxy.admin_link import MAX_BODY_BYTES
 from gateway.proxy.connection import MAX_HEAD_BYTES, MAX_HEADERS, MAX_PIPELINED
+from gateway.proxy.forwarding import MAX_TEMPLATE_NAME
+from gateway.proxy.intake import MIN_BYTES_A_SECOND
 from gateway.proxy.request import (
     MAX_FIELDS,
     MAX_FORM_PARTS,
@@ -158,6 +161,15 @@ def test_dripping_bytes_does_not_keep_a_request_alive(start, raw, opening):
             time.sleep(0.05)
 
 
+def test_a_body_that_keeps_its_pace_may_outlast_the_timeout(start, raw):
+    proxy, piece = start(raw.url, {"limits": {"client_timeout_seconds": 1}}), b"x" * MIN_BYTES_A_SECOND
+    with RawClient(proxy.port, request(piece * 8).rstrip(b"x")) as client:
+        for _ in range(8):
+            time.sleep(0.2)
+            client.sendall(piece)
+        assert client.answer().status == 200
+
+
 @pytest.mark.parametrize(
     "sent",
     [
@@ -184,6 +196,32 @@ def test_headers_have_limits(proxy):
     room = MAX_HEAD_BYTES - len("/healthz" + "host127.0.0.1" + "content-length0" + "x")
     assert [status(b"x: %s\r\n" % (b"a" * size)) for size in (room, room + 1)] == [200, 431]
     assert [status(b"x: a\r\n" * count) for count in (MAX_HEADERS - 2, MAX_HEADERS - 1)] == [200, 431]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        (b"x: a\r\n" * (MAX_HEADERS - 1), 200),
+        (b"x: a\r\n" * MAX_HEADERS, 502),
+        (b"x: %s\r\n" % (b"a" * (MAX_HEAD_BYTES - 1)), 200),
+        (b"x: %s\r\n" % (b"a" * MAX_HEAD_BYTES), 502),
+    ],
+    ids=["most", "too many", "longest", "too long"],
+)
+def test_an_upstreams_headers_have_limits(proxy, raw, headers, status):
+    raw.script = lambda call: reply(headers=headers)
+    with RawClient(proxy.port, request()) as client:
+        assert client.read_until(b"\r\n").startswith(b"HTTP/1.1 %d" % status)
+
+
+def test_a_body_that_is_not_strict_json_is_read_for_its_model_up_to_a_limit():
+    bodies = [b'{"top_p":NaN,"model":"m"}'.ljust(MAX_SAMPLE_BYTES + extra) for extra in (0, 1)]
+    assert [Request("/completions", body=body).model(MEGABYTE) for body in bodies] == ["m", ""]
+
+
+def test_a_templates_name_is_cut(proxy):
+    proxy.chat(headers={"x-spreadgate-template": "n" * (MAX_TEMPLATE_NAME + 1)})
+    assert proxy.sample().template_name == "n" * MAX_TEMPLATE_NAME
 
 
 @pytest.mark.parametrize("opening", [b"GET /healthz HTTP/1.1\r\nx: ", CHUNKED + b"0\r\nx: "])

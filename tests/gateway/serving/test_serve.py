@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support.gateway import Caller, Gateway
-from tests.support.processes import COMMAND, free_port, run_cli, wait_for
+from tests.support.processes import COMMAND, free_port, require_program, run_cli, wait_for
 from tests.support.upstream import ScriptedUpstream
 from tests.support.wire import LAST_CHUNK, STREAM_HEAD, RawClient, RawUpstream, chunk, delta, request
 
@@ -72,7 +72,6 @@ def test_a_url_is_all_that_it_needs_and_its_log_tells_no_secret(upstream):
         assert metrics.value("spreadgate_time_to_first_byte_seconds_count", **labels) == 1
         assert metrics.value("spreadgate_tokens_total", model="m", kind="completion") == 1
         assert metrics.value("spreadgate_store_up") == 1
-        assert subprocess.run(["promtool", "check", "metrics"], input=metrics.text, text=True).returncode == 0
         children = gateway.children()
         assert len(children) == 2
         gateway.process.send_signal(signal.SIGINT)
@@ -82,6 +81,14 @@ def test_a_url_is_all_that_it_needs_and_its_log_tells_no_secret(upstream):
         assert not [
             secret for secret in ("url-secret", "own-secret", "private words") if secret in gateway.log
         ]
+
+
+def test_prometheus_accepts_the_metrics(upstream):
+    promtool = require_program("promtool")
+    with Gateway(None, "--upstream", upstream.url, "--no-worker") as gateway:
+        gateway.chat()
+        checked = subprocess.run([promtool, "check", "metrics"], input=gateway.metrics().text, text=True)
+    assert checked.returncode == 0
 
 
 def test_a_proxy_process_imports_nothing_heavy():
