@@ -1,7 +1,7 @@
 """A worker's templates: the learner in memory, kept in step with the store and so with other workers."""
 
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from audit.live.exchange import Exchange, Skip
 from audit.live.records import (
@@ -16,7 +16,7 @@ from audit.live.records import (
 )
 from audit.live.repertoire import Repertoire
 from audit.live.sample import SAMPLE_SECONDS
-from audit.live.subject import SUBJECTS
+from audit.live.subject import SUBJECTS, UNTEMPLATED
 from audit.live.tables import Changes, update
 from audit.store.interface import Store
 from audit.templates.catalog import Change
@@ -24,6 +24,7 @@ from audit.templates.learner import Learner, Learning, Matched, NoTemplate
 from audit.templates.template import Template
 from policies.config.auditing import Audit, Formats
 from policies.config.root import Config
+from policies.matching import policy_for
 
 # A template is stored a moment before its subject.
 ORPHAN_SECONDS = 3600
@@ -34,6 +35,7 @@ FORGET_SECONDS = SAMPLE_SECONDS / 2 - 120
 
 class Library:
     def __init__(self, config: Config, store: Store) -> None:
+        self._config = config
         self._store = store
         self._learner = Learner(config.templates)
         self._revision: str | None = None
@@ -95,7 +97,11 @@ class Library:
         in_use = {subject.template_id for subject in subjects.values()}
         stored = await TEMPLATES.scan(self._store)
         before = time.time() - ORPHAN_SECONDS
-        idle = [name for name, record in stored.items() if name not in in_use and record.time < before]
+        idle = [
+            name
+            for name, record in stored.items()
+            if name not in in_use and record.time < before and not self._keeps_traffic_out(record.template)
+        ]
 
         def edit(changes: Changes) -> None:
             changes.delete(*map(TEMPLATES.key, idle))
@@ -103,6 +109,12 @@ class Library:
 
         if idle:
             await update(self._store, [], edit)
+
+    def _keeps_traffic_out(self, template: Template) -> bool:
+        """It has no subject, but proxies need it to tell which requests a policy excludes."""
+        policy = partial(policy_for, self._config, template.scope.client, template.scope.model)
+        is_excluded = template.name is None and not policy(template.id).sample_rate
+        return is_excluded and policy(UNTEMPLATED).sample_rate > 0
 
     async def _drop_formats(self, suspects: set[str]) -> None:
         def edit(changes: Changes) -> None:

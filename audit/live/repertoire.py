@@ -19,10 +19,9 @@ class Repertoire:
 
     def rebuild(self, choice: Choice) -> Format | None:
         """None if a new lock has ruled the format out."""
-        built = self.formats.get(choice.id)
-        if built is None and choice.values.keys() == self.original.values.keys():
-            built = self.grammar.build(choice.values)
-        return built if built and built.values == choice.values else None
+        # The id is a digest of the format's texts, so it holds when the grammar gains a feature.
+        built = self.formats.get(choice.id) or self.grammar.build(choice.values)
+        return built if built and built.id == choice.id else None
 
 
 def choice_of(chosen: Format) -> Choice:

@@ -31,7 +31,10 @@ MAX_DELIVERIES = 5
 # other lanes would stand idle meanwhile.
 IN_HAND_FACTOR = 3
 READ_AHEAD_BYTES = 64 * 1024 * 1024
-IDLE_POLL_SECONDS = 0.2
+POLL_SECONDS = 0.2
+# After this long with no job, the queue is asked less often.
+QUIET_SECONDS = 10
+QUIET_POLL_SECONDS = 1
 HAND_IN_SECONDS = 0.1
 HEARTBEAT_SECONDS = 5
 REFRESH_SECONDS = 1
@@ -59,6 +62,7 @@ class Worker:
         self._pipeline = Pipeline(self._observer, self._library)
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._job_bytes = 0
+        self._busy_at = time.monotonic()
         self._room_made = asyncio.Event()
         self._receipts: list[Receipt] = []
         self._batch = Batch(0, [], Totals())
@@ -121,11 +125,14 @@ class Worker:
             if job.id not in self._jobs:
                 self._job_bytes += len(job.payload)
                 self._jobs[job.id] = asyncio.create_task(self._work_on(job))
+        if self._jobs:
+            self._busy_at = time.monotonic()
         if len(jobs) < room:
-            await asyncio.sleep(IDLE_POLL_SECONDS)
+            is_quiet = time.monotonic() > self._busy_at + QUIET_SECONDS
+            await asyncio.sleep(QUIET_POLL_SECONDS if is_quiet else POLL_SECONDS)
             return
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._room_made.wait(), IDLE_POLL_SECONDS)
+            await asyncio.wait_for(self._room_made.wait(), POLL_SECONDS)
 
     def _room(self) -> int:
         """How many jobs to claim now: not all that fit at once, so that idle workers get their part."""

@@ -17,7 +17,9 @@ from policies.config import storage
 
 # How long the others wait for a writer that dies in its turn.
 TURN_SECONDS = 1
-TURN_POLL_SECONDS = 0.005
+# Asking for the turn takes processor time from the writer that has it, so a long wait asks less often.
+FIRST_POLL_SECONDS = 0.005
+LONGEST_POLL_SECONDS = 0.04
 # For this long after meeting another writer, a commit waits for its turn instead of racing.
 CONTENDED_SECONDS = 1
 COMMIT_SECONDS = 15
@@ -100,12 +102,14 @@ class RedisStore:
             in_turn, self._contended_until = True, time.monotonic() + CONTENDED_SECONDS
 
     async def _read_in_turn(self, keys: Sequence[Key], deadline: float) -> dict[Key, bytes]:
+        pause = FIRST_POLL_SECONDS
         while time.monotonic() < deadline:
             values = await self._call_as_writer("read_in_turn", TURN_SECONDS * 1000, *chain(*keys))
             if values is not None:
                 return present(keys, values)
             self._contended_until = time.monotonic() + CONTENDED_SECONDS
-            await asyncio.sleep(random.uniform(0, TURN_POLL_SECONDS))
+            await asyncio.sleep(random.uniform(0, pause))
+            pause = min(pause * 1.5, LONGEST_POLL_SECONDS)
         raise StoreUnavailable(f"Redis at {self._link.place} is too busy with other writers")
 
     async def _call_as_writer(self, operation: str, *arguments: Argument) -> Any:

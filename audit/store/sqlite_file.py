@@ -86,9 +86,10 @@ class SqliteFile:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if Path(f"{self._path}-wal").exists() and self._path.exists():
             # Closing a connection that may write would fold the log into a file that is not ours to change.
-            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", BUSY_SECONDS, uri=True)) as reader:
+            read_only = f"{self._path.as_uri()}?mode=ro"
+            with closing(sqlite3.connect(read_only, timeout=BUSY_SECONDS, uri=True)) as reader:
                 self._version(reader)
-        connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None)
+        connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
         try:
             if not self._version(connection):
                 self._create(connection)

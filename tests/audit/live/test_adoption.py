@@ -3,12 +3,13 @@
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from audit.live.adoption import adopt, applied_format
 from audit.live.audits.adoption import Trial
 from audit.live.evidence import Evidence
 from audit.live.library import Library
-from audit.live.records import ADOPTED
+from audit.live.records import ADOPTED, TEMPLATES, StoredTemplate
 from audit.live.repertoire import Repertoire, choice_of
 from audit.live.subject import SUBJECTS, Adoption, Standing, Subject
 from audit.live.tables import Changes, update
@@ -64,3 +65,31 @@ async def test_an_adopted_format_does_not_outlive_its_subject(candidate, tmp_pat
     left = await ADOPTED.scan(store)
     await store.close()
     assert list(left) == ["current"]
+
+
+def test_a_stored_format_is_rebuilt_after_the_grammar_has_gained_a_feature():
+    template = declare("Ticket: {text}\nQueue:")
+    few, many = Repertoire(template, (), 1), Repertoire(template, (), 32)
+    for chosen in many.candidates:
+        changed = {name: value for name, value in chosen.values.items() if value != few.original.values[name]}
+        assert few.rebuild(replace(choice_of(chosen), values=changed)).id == chosen.id
+    locked = Repertoire(template, ("Ticket", "Queue"), 32)
+    assert locked.rebuild(choice_of(many.candidates[0])) is None
+
+
+async def test_an_idle_template_stays_only_while_a_policy_excludes_it_by_its_id(tmp_path):
+    def edit(changes):
+        for name in ("excluded", "idle", "of-an-excluded-client"):
+            template = replace(declare("Ticket: {text}"), id=name, name=None)
+            template = replace(template, scope=replace(template.scope, client=name))
+            changes.put(TEMPLATES, name, StoredTemplate(template, time=0))
+
+    matches = [{"template": "excluded"}, {"client": "of-an-*"}]
+    policies = [{"name": str(match), "match": match, "audit": {"sample_rate": 0}} for match in matches]
+    config = parse_config(UPSTREAMS | {"data_dir": str(tmp_path), "policies": policies})
+    store = open_store(config)
+    await update(store, [], edit)
+    await Library(config, store).drop_idle()
+    left = await TEMPLATES.scan(store)
+    await store.close()
+    assert list(left) == ["excluded"]
