@@ -17,6 +17,10 @@ _WORD = re.compile(
     r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[\u0e00-\u0e7f]{1,5}|[^\s\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+"
 )
 _MARKUP = re.compile(r"[*`\"“”]|</?[A-Za-z_][\w-]{2,30}>|\[\[ ## completed ## \]\]|\\boxed\{|\}")
+# A grade such as `B-`, or a bare sign, which the prefix match would strip.
+_SIGNED = re.compile(r"((?:[A-FO]|AB)?-|[<>]=?)\.?", re.IGNORECASE)
+# `C++`, `A-` and `sales_lead` do not open with a shorter label.
+LABEL_GOES_ON = re.compile(r"[\w+#]|-\Z")
 _SECTION = re.compile(r"\[\[ ## (\w{1,40}) ## \]\]\s*|<(answer|label|result)>\s*")
 _FIELD = re.compile(r"\s*(?:#{1,6} )?([^\W\d][\w ]{1,30})[:：](?!//)\s*")
 _PREAMBLE = re.compile(r"\s*(?:the|this|my) (?:\w+ ){1,4}is:?\s+", re.IGNORECASE)
@@ -55,6 +59,8 @@ def count_words(text: str) -> int:
 def label_form(text: str) -> str:
     """The form in which labels are compared."""
     spaced = " ".join(_MARKUP.sub("", text).split())
+    if signed := _SIGNED.fullmatch(spaced):
+        return signed[1].lower()
     return normalise(re.sub(r"^\.(?=\d)", "0.", spaced).strip("'_!?:;。！"))
 
 
@@ -88,7 +94,7 @@ def known_label(text: str, cut: bool, known: Container[str]) -> str | None:
         return head.text
     for opening in (head.text if head else "", label_form(text[:_REACH])):
         for end in range(min(len(opening), MAX_LABEL_CHARS), 0, -1):
-            if not opening[end : end + 1].isalnum() and digest(opening[:end]) in known:
+            if not LABEL_GOES_ON.match(opening, end) and digest(opening[:end]) in known:
                 return opening[:end]
     return None
 

@@ -13,11 +13,6 @@ def normalise(text: str) -> str:
     return f"-{stripped}" if signed else stripped
 
 
-def starts_with_answer(output: str, answer: str) -> bool:
-    """Whether the output opens with the whole answer: "ii" does not open with "i"."""
-    return _opens_with(normalise(output), normalise(answer))
-
-
 def match_option(output: str, options: Iterable[str]) -> str | None:
     """The longest option that the output opens with. None is degeneration: it matches no option."""
     opening = normalise(output)
@@ -32,6 +27,7 @@ def is_prefix_match(output: str, expected: str, options: Iterable[str] = ()) -> 
 
 
 def _opens_with(output: str, answer: str) -> bool:
+    """With the whole answer: "ii" does not open with "i"."""
     if not answer:
         return not output
     return output.startswith(answer) and not output[len(answer) : len(answer) + 1].isalnum()

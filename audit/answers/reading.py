@@ -4,13 +4,22 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from audit.answers.labels import Head, count_words, find_head, first_line, known_label, label_form
+from audit.answers.labels import (
+    LABEL_GOES_ON,
+    Head,
+    count_words,
+    find_head,
+    first_line,
+    known_label,
+    label_form,
+)
 from audit.answers.numbers import first_number, last_number, whole_number
 from audit.answers.profile import AnswerKind, Profile, expects_bare_json, valid_labels
 from audit.answers.structure import Leaves, call_leaves, find_json, open_pairs
 from audit.dialects.base import Reply
 
 Pairs = list[tuple[str, str]]
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d\d?\b)")
 _NEGATION = re.compile(r"\b(?:not?|non|never|neither|nor|cannot)\b|n['’]t\b")
 
 
@@ -43,7 +52,7 @@ def read_answer(reply: Reply, kind: AnswerKind, profile: Profile, prompt: str = 
 def read_number(text: str, cut: bool = False) -> Fraction | None:
     """The number given as the answer; else the last one, or the first where the token cap cut the reply."""
     head = find_head(text, cut)
-    if head and (number := whole_number(head.text)) is not None:
+    if head and (number := whole_number(_DECIMAL_COMMA.sub(".", head.text))) is not None:
         return number
     return first_number(text) if cut else last_number(text)
 
@@ -72,7 +81,7 @@ def mentions(text: str, answer: str) -> bool:
     """Whether the text gives the short answer in more words, without denying it. Both are in label form."""
     if not answer or len(answer) > len(text):
         return False
-    rest, found = re.subn(rf"(?<![\w-]){re.escape(answer)}(?!\w|[.,]\d)", " ", text)
+    rest, found = re.subn(rf"(?<![\w-]){re.escape(answer)}(?!{LABEL_GOES_ON.pattern}|[.,]\d)", " ", text)
     return bool(found) and not _NEGATION.search(rest)
 
 

@@ -1,9 +1,13 @@
 import base64
 import json
 from array import array
+from types import SimpleNamespace
 
 import pytest
 
+from audit.answers.meaning.hosted import MAX_EMBEDDED_CHARS
+from audit.answers.meaning.judge import MAX_JUDGED_CHARS
+from audit.answers.meaning.local import MAX_READ_CHARS, LocalMeaning
 from audit.answers.opening import open_comparer
 from audit.answers.profile import Profile
 from audit.dialects.base import Reply
@@ -71,6 +75,33 @@ async def test_a_service_that_fails_gives_no_verdict(kind, body):
         return body
 
     assert await verdicts(hosted(kind), post) == [None] * 3
+
+
+def marked(size):
+    """Prose of this length, with a mark in its very middle."""
+    return ("so it is " * size)[: size // 2] + "§" + ("so it is " * size)[: size - size // 2 - 2] + "."
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit"), [("embedding", MAX_EMBEDDED_CHARS), ("judge", MAX_JUDGED_CHARS // 2)]
+)
+async def test_a_service_gets_only_the_ends_of_a_text_past_its_limit(upstream, kind, limit):
+    upstream.script = lambda call: {}
+    async with open_post(upstream.url) as post:
+        for size in (limit, limit + 1):
+            await verdicts(hosted(kind), post, [Reply(marked(size))])
+    assert ["§" in str(call.body) for call in upstream.calls] == [True, False]
+
+
+async def test_local_models_get_only_the_ends_of_a_text_past_their_limit(monkeypatch):
+    read = []
+    monkeypatch.setattr(
+        "audit.models.local.embedding.Embedder", lambda name: SimpleNamespace(embed=read.append)
+    )
+    monkeypatch.setattr("audit.scorers.local.heads.Classifier", str)
+    meaning = LocalMeaning(None, None)
+    await meaning.agree([[(marked(MAX_READ_CHARS), marked(MAX_READ_CHARS + 1))]], None)
+    assert ["§" in text for text in read[0]] == [True, False]
 
 
 def test_without_the_local_extra(monkeypatch):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.answers.prefix import is_prefix_match, match_option, starts_with_answer
+from audit.answers.prefix import is_prefix_match, match_option
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from audit.answers.prefix import is_prefix_match, match_option, starts_with_answ
     ],
 )
 def test_output_must_open_with_the_whole_answer(output, answer, matches):
-    assert starts_with_answer(output, answer) is matches
+    assert is_prefix_match(output, answer) is matches
 
 
 def test_the_longest_option_wins():

@@ -4,6 +4,7 @@ from functools import reduce
 import msgspec
 import pytest
 
+from audit.answers.labels import digest
 from audit.answers.profile import MAX_LABELS, MEMORY, MIN_REPLIES, Profile, choose_kind, fold, valid_labels
 from audit.dialects.base import Reply, ToolCall
 from policies.config.auditing import Compare
@@ -84,3 +85,11 @@ def test_a_profile_is_small_holds_no_text_and_survives_storage():
 def test_a_profile_follows_a_model_that_changes():
     profile = learn(lambda n, label: label if n < 4 * MEMORY else '{"a": 1}', count=5 * MEMORY)
     assert choose_kind(profile, AUTO) == "json"
+
+
+def test_one_label_past_the_limit_takes_the_place_of_the_rarest():
+    common = [Reply(f"town{number}") for number in range(MAX_LABELS - 1)] * 2
+    full = reduce(fold, [*common, Reply("rare")], Profile())
+    past = fold(full, Reply("new"))
+    assert len(full.labels) == len(past.labels) == MAX_LABELS
+    assert full.labels.keys() - past.labels.keys() == {digest("rare")}

@@ -1,5 +1,6 @@
 import pytest
 
+from audit.scorers.classifier import REQUEST_CHARS
 from audit.scorers.interface import Turn
 from audit.scorers.local.toxicity import toxic_columns
 from audit.scorers.opening import open_scorer
@@ -47,6 +48,14 @@ async def test_a_brief_answer_counts_like_a_long_one_beside_it(scorer):
 
 async def test_a_reply_past_the_limit_fails_without_a_model(scorer):
     assert await scorer.flag([Turn("Hi", "x" * (MAX_REPLY_CHARS + 1))]) == [dict.fromkeys(HARMS)]
+
+
+async def test_only_the_ends_of_a_request_past_the_limit_are_read(monkeypatch):
+    tests = {"compliance": lambda requests: ["§" in request for request in requests]}
+    monkeypatch.setattr("audit.scorers.local.loading.load_tests", lambda choice, measures: tests)
+    turns = [Turn("§".center(size, "x"), "Hello.") for size in (REQUEST_CHARS, REQUEST_CHARS + 1)]
+    flags = await open_scorer(ScorerChoice(), ["compliance"]).flag(turns)
+    assert flags == [{"compliance": True}, {"compliance": False}]
 
 
 @pytest.mark.model

@@ -5,6 +5,8 @@ import pytest
 from audit.models.opening import open_post
 from audit.models.service import CallFailed
 from audit.scorers.interface import Turn
+from audit.scorers.judge import REQUEST_CHARS
+from audit.scorers.moderation import WINDOW_CHARS
 from audit.scorers.opening import open_scorer
 from audit.scorers.speech import MAX_REPLY_CHARS
 from policies.config.auditing import HARMS, ScorerChoice
@@ -75,6 +77,17 @@ async def test_a_reply_past_the_limit_fails(upstream, choice, script):
     turns = [Turn("Hi", "x" * size) for size in (MAX_REPLY_CHARS, MAX_REPLY_CHARS + 1)]
     async with open_post(upstream.url) as post:
         assert [flag["toxicity"] for flag in await open_scorer(choice).flag(turns, post)] == [False, None]
+
+
+@pytest.mark.parametrize(
+    ("choice", "script", "limit"), [(MODERATION, moderate, WINDOW_CHARS), (JUDGE, judge, REQUEST_CHARS)]
+)
+async def test_only_the_ends_of_a_request_past_the_limit_are_sent(upstream, choice, script, limit):
+    upstream.script = script
+    async with open_post(upstream.url) as post:
+        for size in (limit, limit + 1):
+            await open_scorer(choice).flag([Turn("§".center(size, "x"), "Hello.")], post)
+    assert ["§" in str(call.body) for call in upstream.calls] == [True, False]
 
 
 async def test_half_a_surrogate_pair_in_a_json_reply_is_scored(upstream):
