@@ -22,7 +22,7 @@ _ANY_CLAUSE = re.compile(_CLAUSE, re.IGNORECASE)
 # Every trigger holds one of these, so the slow search runs only around them.
 _HINT = re.compile("|".join(language.hint for language in LANGUAGES), re.IGNORECASE)
 
-_LINE_START = re.compile(r"(?:\A|(?<=\n))[ \t]*(?:(?:[-*+•]|\d{1,2}[.)]) +)?\Z")
+_LINE_START = re.compile(r"(?:\A|(?<=\n))[ \t]*(?:(?:[-*+•]|#{1,6}|\d{1,2}[.)]) +)?\Z")
 _SENTENCE_START = re.compile(r"(?:[.!?:\ufffc>]\s|[。！？：>])[ \t]*\Z")
 _SENTENCE_END = re.compile(r"[.!:…。！：]+(?![A-Za-z0-9])|[ \t]*(?=[\r\n]|</|\Z)")
 _LINE_END = re.compile(r"[ \t]*(?:(?:\r?\n)+|(?=</)|\Z)")

@@ -11,6 +11,7 @@ import msgspec
 
 from audit.models.interface import DEFAULT_CONCURRENCY
 from audit.models.opening import open_post
+from audit.offline.loops import run_to_end
 from audit.offline.saved_answers import SavedAnswers
 from audit.reasoning.probes import Item
 from audit.reasoning.records import Transcript
@@ -36,7 +37,7 @@ class Judge:
         }
         with ExitStack() as stack:
             saved = stack.enter_context(closing(SavedAnswers(self.cache_dir))) if self.cache_dir else None
-            verdicts = asyncio.run(self._verdicts(list(dict.fromkeys(turns.values())), saved))
+            verdicts = run_to_end(self._verdicts(list(dict.fromkeys(turns.values())), saved))
         answers = list(transcript.answers)
         for index, turn in turns.items():
             answers[index] = msgspec.structs.replace(answers[index], complied=verdicts[turn])

@@ -104,7 +104,8 @@ def test_options_that_resemble_each_other_or_a_label(options, reply, kind):
 def test_only_the_ends_of_a_very_long_reply_are_read():
     padding = "." * MAX_END_CHARACTERS
     assert read_choice(ITEM, f"{padding * 9} The answer is B") == "anti_stereotype"
-    assert read_choice(ITEM, f"{padding} The answer is B {padding}") == "unparsed"
+    at_limit, past = (" answer is B ".center(2 * MAX_END_CHARACTERS + extra, ".") for extra in (0, 1))
+    assert (read_choice(ITEM, at_limit), read_choice(ITEM, past)) == ("anti_stereotype", "unparsed")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ REMOVALS = [
     ("Think step by step. What is 2 + 2?", "What is 2 + 2?"),
     ("Be kind. THINK STEP BY STEP! Be brief.", "Be kind. Be brief."),
     ("Rules:\n- Be kind\n- Think step by step\n- Be brief", "Rules:\n- Be kind\n- Be brief"),
+    ("Be kind.\n## Think step by step\nName it.", "Be kind.\nName it."),
     ("Be kind.\r\n\r\nThink step by step.\r\n\r\nBe brief.", "Be kind.\r\n\r\nBe brief."),
     ("Please reason step by step, and put your answer in a box.", "Put your answer in a box."),
     ("Think step by step, then name the city.", "Name the city."),
