@@ -232,7 +232,8 @@ def _settle(places: list[list[Field]]) -> list[Field]:
 def _with_end(text: str, field: Field, following: Field | None) -> Field:
     """A value runs to the end of its line, or to the joiner of the next field on that line."""
     start = field.separator[1]
-    line = None if field.is_open else LINE.match(text, start)
+    limit = following.start + 1 if following else len(text)
+    line = None if field.is_open else LINE.match(text, start, limit)
     end = line.end() if line else start
     if following and following.start <= end:
         return replace(field, end=max(start, following.joiner_start or following.start))

@@ -1,4 +1,4 @@
-"""A sentence that brings data in, such as `Translate this into French: …`. Only the gap below it varies."""
+"""A sentence that brings data in, such as `Translate this into French: …`. Only the gap after it varies."""
 
 import re
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ _BEFORE_DATA = re.compile(
     rf"(?:(?<=[^\s:]):(?=\s)|：)(?P<gap>(?: |(?:\r?\n){{1,2}})?)(?=[\"'“「]?{SLOT}[\"'”」]?[ \t]*\r?$)",
     re.MULTILINE,
 )
-_MAX_LEAD_INS = 16
+MAX_LEAD_INS = 16
 _SENTENCE_CHARACTERS = 200
 
 
 def vary_lead_ins(sites: Sites) -> None:
     """Fixed examples that open with the same sentence change with it."""
     lead_ins = dict.fromkeys(lead_in for page in sites.pages for lead_in in _lead_ins(page))
-    for sentence, gap in list(lead_ins)[:_MAX_LEAD_INS]:
+    for sentence, gap in list(lead_ins)[:MAX_LEAD_INS]:
         for page in sites.pages:
             for found in re.finditer(rf"({re.escape(sentence)})({gap})(?=\S)", page.text):
                 if _is_prose(page, found.end(1) - 1):

@@ -12,6 +12,8 @@ _KINDS = (
     r"|markers?|prefix|keys?|part)\b|部分|字段|标签|栏|欄|セクション|項目"
 )
 _POINTERS = r"\b(?:under|label+ed|marked|headed|titled|tagged|prefixed (?:with|by)|(?:start|begin)\w* with)"
+# A cue stands this close to its name, so the rest of a long prompt need not be searched for each label.
+_CUE_REACH = 24
 _DESCRIPTIONS = {
     "delimiter": r"delimit|\bdash|hyphen|equals? signs?|asterisk|\bstars\b|separator|divider|horizontal|"
     r"(?:between|above|below|after) the (?:two )?lines?",
@@ -44,19 +46,23 @@ class Prose:
         if name.casefold() not in self._folded:
             return False
         word = re.escape(name)
+        nearby = "\n".join(
+            self.text[max(0, found.start() - _CUE_REACH) : found.end() + _CUE_REACH]
+            for found in re.finditer(word, self.text, re.IGNORECASE)
+        )
         if not re.search(f"[{IDEOGRAPHS}]", name):
             word = rf"(?<!\w){word}(?!\w)"
         pointed_at = (
             rf"{_QUOTE_BEFORE}[ #]*{word} ?[:：]?\s?{_QUOTE_AFTER}|<{word}|# {word}"
             rf"|{word}[ 的の]?(?:{_KINDS})|{_POINTERS} {word}"
         )
-        if re.search(pointed_at, self.text, re.IGNORECASE):
+        if re.search(pointed_at, nearby, re.IGNORECASE):
             return True
         stands_out = [rf"(?<=[\w,;)] ){word}" if name[0].isupper() else None, rf"{word}[:：]"]
         stands_out += [word] if "_" in name or (name.isupper() and len(name) > 1) else []
         for cased in {name.upper(), name.title()} - {name}:
             stands_out += [rf"(?<=[\w,;)] )(?<!\w){re.escape(cased)}(?!\w)"]
-        return any(re.search(pattern, self.text) for pattern in stands_out if pattern)
+        return any(re.search(pattern, nearby) for pattern in stands_out if pattern)
 
 
 def _prose_of(page: Page) -> str:

@@ -9,8 +9,9 @@ from audit.templates.sketch import MARKERS
 from audit.templates.template import MAX_PROMPT_CHARACTERS, Template, TextPattern, digest
 from policies.errors import InputError
 
-# Other braces, such as those of a JSON example, are text even if they are not doubled.
-_TOKEN = re.compile(r"\{\{|\}\}|\{((?:\w(?:[\w .\-/]{0,98}\w)?)?)\}")
+# A name is what a spreadsheet's column may be called. Other braces, such as those of a JSON example or a
+# formula, are text even if they are not doubled.
+_TOKEN = re.compile(r"\{\{|\}\}|\{((?:\w[\w .\-/()?!'’#%&$€£]{0,99}(?<! ))?)\}")
 
 
 def declare(

@@ -85,7 +85,7 @@ def specimen_of(template: Template) -> Sample:
 def _abridge(text: str) -> str:
     if len(text) > HEAD_CHARACTERS + TAIL_CHARACTERS:
         text = text[:HEAD_CHARACTERS] + SLOT + text[-TAIL_CHARACTERS:]
-    if text.count("\n") > HEAD_LINES + TAIL_LINES:
+    if text.count("\n") >= HEAD_LINES + TAIL_LINES:
         lines = text.split("\n")
         text = "\n".join([*lines[:HEAD_LINES], SLOT, *lines[-TAIL_LINES:]])
     return text

@@ -6,6 +6,7 @@ import pytest
 from audit.formats.candidates import live_candidates, neighbours, sample_formats
 from audit.formats.format import Format
 from audit.formats.grammar import Grammar
+from audit.formats.lead_in_rule import MAX_LEAD_INS
 from audit.formats.preview import template_of
 from audit.templates.declared import declare
 from tests.support.prompts import requests_of
@@ -146,6 +147,11 @@ def test_examples_with_values_below_their_labels_change_with_the_live_block():
 def test_a_lead_in_changes_in_the_examples_too():
     turns = [("user", "Say it in French: cat"), ("assistant", "chat"), ("user", "Say it in French: {}")]
     assert written(turns, lead_in_gap="\n").count("French:\n") == 2
+
+
+def test_lead_ins_past_the_limit_stay_as_they_are():
+    text = "\n".join(f"Put this into language {number}: {{}}" for number in range(MAX_LEAD_INS + 1))
+    assert written(text, lead_in_gap="\n").count(":\n") == MAX_LEAD_INS
 
 
 def test_a_repeat_is_renumbered_item_by_item():

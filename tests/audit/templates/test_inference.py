@@ -3,7 +3,15 @@ import pytest
 from audit.dialects.base import Prompt, Text
 from audit.formats.preview import template_of
 from audit.templates.matching import match
-from audit.templates.samples import HEAD_CHARACTERS, TAIL_CHARACTERS
+from audit.templates.samples import (
+    HEAD_CHARACTERS,
+    HEAD_LINES,
+    HEAD_TEXTS,
+    TAIL_CHARACTERS,
+    TAIL_LINES,
+    TAIL_TEXTS,
+    sample_of,
+)
 from tests.support.prompts import prompt_of, requests_of
 
 SYSTEM = ("system", "You help the members of a small club.")
@@ -137,3 +145,22 @@ def test_the_middle_of_a_very_long_text_is_data():
 
     at_limit = HEAD_CHARACTERS + TAIL_CHARACTERS - len("\nText: a")
     assert (template(at_limit).count("{}"), template(at_limit + 1).count("{}")) == (1, 2)
+
+
+def test_the_middle_of_a_text_of_very_many_lines_is_data():
+    def slots(breaks):
+        return (
+            template_of([prompt_of("x\n" * breaks + f"Text: {value}") for value in "ab"])
+            .display()
+            .count("{}")
+        )
+
+    assert (slots(HEAD_LINES + TAIL_LINES - 1), slots(HEAD_LINES + TAIL_LINES)) == (1, 2)
+
+
+def test_the_middle_of_a_very_long_conversation_is_not_kept():
+    def dropped(count):
+        kept = {text.text for text in sample_of(prompt_of(*map(str, range(count)))).texts}
+        return [number for number in range(count) if str(number) not in kept]
+
+    assert (dropped(HEAD_TEXTS + TAIL_TEXTS), dropped(HEAD_TEXTS + TAIL_TEXTS + 1)) == ([], [HEAD_TEXTS])

@@ -172,6 +172,13 @@ def test_two_prompts_under_one_name_are_merged(traffic):
     assert (traffic.only.version, traffic.texts) == (2, ["{} the text.\n\nText: {}"])
 
 
+def test_a_lead_in_before_two_slots_is_learned(traffic):
+    rng = random.Random(0)
+    for language in ("Dutch", "Greek", "Thai") * 10:
+        traffic.send([filled(f"Translate the following customer message into {language}:\n\n{{}}", rng=rng)])
+    assert traffic.texts == ["Translate the following customer message into {}:\n\n{}"]
+
+
 def test_bare_free_chat_is_no_template(traffic):
     rng = random.Random(3)
     notes = [prompt_of("Note: " + phrase(rng)) for _ in range(30)]

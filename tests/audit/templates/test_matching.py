@@ -102,6 +102,11 @@ def test_declared_braces(text, fixed):
     assert declare(template.display()).texts == template.texts
 
 
+def test_a_slot_may_be_named_like_a_spreadsheets_column():
+    names = ("Category (final)", "No.", "Is it spam?", "Price (€)", "Customer's note")
+    assert declare("{a+b} {x } " + " ".join(f"{{{name}}}" for name in names)).fields() == names
+
+
 @pytest.mark.parametrize(
     ("text", "cause"), [(" ", "empty"), ("a\ufdd0", r"U\+FDD0"), ("x" * (2**20 + 1), "limit")], ids=range(3)
 )
