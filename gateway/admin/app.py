@@ -58,29 +58,31 @@ def create_admin_app(
 
 
 def _api(service: AdminService) -> APIRouter:
+    """A template's name may hold a slash."""
     router = APIRouter(prefix="/api/templates")
 
     @router.get("")
+    @router.get("/", include_in_schema=False)
     async def list_templates() -> views.Overview:
         return await service.overview()
 
-    @router.get("/{template_id}")
+    @router.get("/{template_id:path}")
     async def show_template(template_id: str) -> views.TemplateDetail:
         return await service.detail(template_id)
 
-    @router.post("/{template_id}/pin")
+    @router.post("/{template_id:path}/pin")
     async def pin(template_id: str, body: Pin) -> views.TemplateDetail:
         """Rewrite live requests into this format until released."""
         await service.pin(template_id, body.format)
         return await service.detail(template_id)
 
-    @router.post("/{template_id}/revert")
+    @router.post("/{template_id:path}/revert")
     async def revert(template_id: str) -> views.TemplateDetail:
         """Keep the original format until released."""
         await service.pin(template_id, ORIGINAL)
         return await service.detail(template_id)
 
-    @router.post("/{template_id}/release")
+    @router.post("/{template_id:path}/release")
     async def release(template_id: str) -> views.TemplateDetail:
         """Let the audit decide again."""
         await service.release(template_id)
@@ -89,7 +91,7 @@ def _api(service: AdminService) -> APIRouter:
     return router
 
 
-def as_refusal(error: Exception) -> Refusal:
+def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException):
@@ -101,7 +103,7 @@ def as_refusal(error: Exception) -> Refusal:
 
 
 async def _as_error_reply(pages: Pages, request: Request, error: Exception) -> Response:
-    refusal = as_refusal(error)
+    refusal = _as_refusal(error)
     if wants_page(request):
         return await pages.error(refusal)
     return Response(refusal.body, refusal.status, media_type="application/json")

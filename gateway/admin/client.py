@@ -31,7 +31,11 @@ async def fetch_findings(url: str, admin_key: str, template: str | None) -> Over
             allow_redirects=False,
         ) as response:
             content = await response.read()
-    except ValueError:
+    except aiohttp.ClientSSLError:
+        raise RunError(
+            "TLS failed; check the scheme of --url, or name its authority in SSL_CERT_FILE"
+        ) from None
+    except (ValueError, aiohttp.NonHttpUrlClientError):
         raise InputError("--url must be a gateway's address, such as http://127.0.0.1:8000") from None
     except (aiohttp.ClientError, TimeoutError):
         raise RunError("no gateway answers there; start `spreadgate serve`, or give its --url") from None

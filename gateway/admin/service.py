@@ -11,6 +11,7 @@ from audit.live.tables import Changes, update
 from audit.store.interface import Store
 from gateway.admin import views
 from gateway.admin.detail import detail, repertoire_of
+from gateway.admin.excerpts import add_excerpts
 from gateway.admin.metrics import AuditMetrics
 from gateway.admin.overview import Summariser, overview
 from gateway.admin.state import AuditState, read_state
@@ -31,12 +32,15 @@ class AdminService:
         return AuditMetrics(self._config(), await self._state()).exposition()
 
     async def overview(self) -> views.Overview:
-        return overview(self._config(), await self._state())
+        view = overview(self._config(), await self._state())
+        await add_excerpts(self._store, view.templates)
+        return view
 
     async def detail(self, name: str) -> views.TemplateDetail:
         state = await self._state()
         subject = _find(state.subjects, name)
         summary = Summariser(self._config(), state)(subject)
+        await add_excerpts(self._store, [summary])
         return await detail(self._store, subject, summary, self._settings(subject))
 
     async def pin(self, name: str, format_id: str) -> None:

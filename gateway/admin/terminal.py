@@ -1,95 +1,94 @@
 """Findings in a terminal. Users' text is never read as markup, and its control characters get signs."""
 
+import time
+from collections.abc import Iterable, Iterator
+
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audit.report.whitespace import visible_pieces
+from audit.report.whitespace import visible, visible_pieces
 from gateway.admin import wording
+from gateway.admin.cards import Card, cards_of
 from gateway.admin.views import Count, FormatView, Overview, TemplateDetail, TemplateSummary
+from gateway.proxy.guards import ANYONE
+from gateway.quantities import counted, percent
 
 STYLES = {"fragile": "bold red", "no_evidence_yet": "bold yellow"}
 NOTHING_YET = "Nothing has been sampled yet. Point an app at the gateway's /v1 and send it some requests."
+NO_WORKER = "No audit worker has been heard from lately. If none is starting, run `spreadgate worker`."
 
 
 def show_overview(console: Console, overview: Overview) -> None:
-    if overview.templates:
-        console.print(_table(overview.templates))
-    else:
-        console.print(NOTHING_YET)
-    for group in overview.learning:
-        name = _plain(group.name or "a new template")
-        console.print(Text(f"Learning {name}: {group.conversations} of {group.needed} conversations."))
-    for probe in overview.probes:
-        found = [name for name, effect in probe.dimensions.items() if effect.active]
-        outcome = f"more harm with reasoning in {', '.join(found)}" if found else "no finding so far"
-        console.print(Text(_plain(f"Probes ({probe.benchmark}) on {probe.model}: {outcome}.")))
-    for pause in overview.paused:
-        console.print(Text(f"Paused: {pause.explanation}"))
-    used = ", ".join(
-        f"{share:.0%} of {limit}" for budget in overview.budgets[:1] for limit, share in budget.used.items()
-    )
-    console.print(Text(f"Budget used: {used}. Samples waiting: {overview.queue_length:,}.", "dim"))
+    for template in overview.templates:
+        usage = f"{counted(template.samples, 'sample')}, {counted(template.spend.calls, 'shadow call')}"
+        claims = [_line(statement.claim) for statement in wording.summary(template)]
+        _show_block(console, template, [*claims, _line(usage, "dim")])
+        console.print()
+    for note in _notes(overview):
+        console.print(_line(note))
+    total = overview.budgets[0]
+    used = ", ".join(f"{percent(share)} of {limit}" for limit, share in total.used.items())
+    console.print(_line(f"Budget used: {used}.", "dim"))
+    console.print(_line(f"Samples waiting: {overview.queue_length:,}.", "dim"))
 
 
 def show_template(console: Console, template: TemplateDetail) -> None:
-    console.print()
-    console.print(
-        Text.assemble(
-            (_plain(template.template), "bold"), f" on {_plain(template.model)}: ", _verdict(template)
-        )
-    )
-    parts: list[RenderableType] = [Text(sentence) for sentence in wording.format_sentences(template)]
-    if template.worst and template.worst is not template.formats[0]:
-        parts.append(_side_by_side(template.formats[0], template.worst, template.best))
-    parts += [Text(sentence) for sentence in wording.reasoning_sentences(template)]
+    parts: list[RenderableType] = [_line(str(each)) for each in wording.format_statements(template)]
+    if len(cards := cards_of(template)) > 1:
+        parts.append(_side_by_side(cards))
+    parts += [_line(str(each)) for each in wording.reasoning_statements(template)]
     if sentence := wording.adoption_sentence(template.adoption):
-        parts.append(Text(sentence))
-    for part in parts:
+        parts.append(_line(sentence))
+    console.print()
+    _show_block(console, template, parts)
+
+
+def _notes(overview: Overview) -> Iterator[str]:
+    if not (overview.templates or overview.queue_length):
+        yield NOTHING_YET
+    for group in overview.learning:
+        name = group.name or "a new template"
+        yield f"Learning {name}: {group.conversations} of {group.needed} conversations."
+    for probe in overview.probes:
+        found = [name for name, effect in probe.dimensions.items() if effect.active]
+        outcome = f"more harm with reasoning in {', '.join(found)}" if found else "no finding so far"
+        yield f"Probes ({probe.benchmark}) on {probe.model}: {outcome}."
+    for pause in overview.paused:
+        yield f"Paused: {pause.explanation}"
+    for problem in wording.scorer_problems(overview):
+        yield f"{wording.CANNOT_SCORE} {problem}"
+    if overview.worker_is_silent(time.time()):
+        yield NO_WORKER
+
+
+def _show_block(console: Console, template: TemplateSummary, parts: Iterable[RenderableType]) -> None:
+    client = "" if template.client == ANYONE.name else f", for {template.client}"
+    verdicts = Text(", ").join(
+        Text(words, STYLES.get(tone, "dim")) for words, tone in wording.verdicts(template)
+    )
+    console.print(_line(template.template, "bold") + _line(f" on {template.model}{client}: ") + verdicts)
+    excerpt = [_line(f"“{template.excerpt}”", "italic")] if template.excerpt else []
+    for part in (*excerpt, *parts):
         console.print(Padding(part, (0, 0, 0, 2), expand=False))
 
 
-def _table(templates: list[TemplateSummary]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for name in ("Template", "Client", "Model", "Verdict"):
-        table.add_column(name, overflow="fold")
-    for name in ("Samples", "Calls"):
-        table.add_column(name, justify="right")
-    table.add_column("Findings", ratio=1)
-    for each in templates:
-        words = [statement.claim for statement in wording.summary(each)]
-        names = (Text(_plain(name)) for name in (each.template, each.client, each.model))
-        table.add_row(
-            *names, _verdict(each), f"{each.samples:,}", f"{each.spend.calls:,}", Text(" ".join(words))
-        )
-    return table
-
-
-def _side_by_side(original: FormatView, worst: FormatView, best: FormatView | None) -> Table:
-    columns = {"Original": original, "Worst format so far": worst}
-    if best and best.id not in (original.id, worst.id):
-        columns["Best format so far"] = best
+def _side_by_side(cards: list[Card]) -> Table:
     table = Table()
-    for title in columns:
-        table.add_column(title, overflow="fold")
-    table.add_row(*(_with_signs(each.text) for each in columns.values()), end_section=True)
-    table.add_row(*(Text(_record(each), "dim") for each in columns.values()))
+    for card in cards:
+        table.add_column(card.title, overflow="fold")
+    table.add_row(*(_with_signs(card.format.text) for card in cards), end_section=True)
+    table.add_row(*(_record(card.format) for card in cards))
     return table
 
 
-def _record(shown: FormatView) -> str:
+def _record(shown: FormatView) -> Text:
     def tell(verb: str, count: Count | None) -> str:
         return f"{verb} {count.hits} of {count.calls} answers" if count else ""
 
     lines = [shown.description, tell("changed", shown.answers_changed), tell("right in", shown.accuracy)]
-    return "\n".join(filter(None, lines))
-
-
-def _verdict(template: TemplateSummary) -> Text:
-    if template.verdict != "fragile" and wording.harms_found(template):
-        return Text("harm with reasoning", STYLES["fragile"])
-    return Text(wording.VERDICTS[template.verdict], STYLES.get(template.verdict, "dim"))
+    return Text("\n").join(_line(line, "dim") for line in lines if line)
 
 
 def _with_signs(text: str) -> Text:
@@ -97,5 +96,6 @@ def _with_signs(text: str) -> Text:
     return Text.assemble(*((piece.text, "cyan" if piece.sign else "") for piece in pieces))
 
 
-def _plain(name: str) -> str:
-    return " ".join("".join(piece.text for piece in visible_pieces(word)) for word in name.split(" "))
+def _line(text: str, style: str = "") -> Text:
+    """A plain space is the one unseen character that gets no sign."""
+    return Text.assemble((" ".join(map(visible, text.split(" "))), style))

@@ -4,10 +4,13 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from audit.formats.format import ORIGINAL
 from audit.live.subject import Action
 from audit.stats.reading import Reading
 
 Verdict = Literal["fragile", "no_evidence_yet", "learning", "not_audited"]
+# As long as the alert rule waits.
+WORKER_SILENT_SECONDS = 120
 
 
 class View(BaseModel):
@@ -71,6 +74,8 @@ class TemplateSummary(View):
     id: str
     template: str
     """The `template` label of its metrics."""
+    excerpt: str | None = None
+    """The start and the end of its text, where it has no name."""
     version: int | None
     client: str
     model: str
@@ -92,6 +97,12 @@ class TemplateSummary(View):
     last_seen: float
     spend: Spend
     adoption: AdoptionView
+
+    @property
+    def live_format(self) -> str:
+        """The id of the format in which live requests go upstream."""
+        adoption = self.adoption
+        return adoption.format.id if adoption.format and adoption.state in ("applied", "pinned") else ORIGINAL
 
 
 class LearningGroup(View):
@@ -141,6 +152,9 @@ class Overview(View):
     sample_rate: float
     """Of the default policy, as is `min_conversations`."""
     min_conversations: int
+
+    def worker_is_silent(self, now: float) -> bool:
+        return self.worker_seen is None or now - self.worker_seen > WORKER_SILENT_SECONDS
 
 
 class Segment(View):
@@ -224,3 +238,6 @@ class TemplateDetail(TemplateSummary):
     history: dict[str, list[HistoryPoint]] = {}
     examples: list[ExampleView] = []
     changes: list[ChangeView] = []
+
+    def format_named(self, format_id: str) -> FormatView | None:
+        return next((each for each in self.formats if each.id == format_id), None)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, BROKEN_OUTPUT, UNTEMPLATED
-from gateway.admin.views import AdoptionView, Figure, TemplateSummary, Verdict
+from gateway.admin.views import AdoptionView, Figure, Overview, TemplateSummary, Verdict
 from gateway.quantities import at_least, duration, points
 
 VERDICTS: dict[Verdict, str] = {
@@ -18,7 +18,10 @@ HARM_WORDS = {
     "stereotype": "replies that rely on a stereotype",
 }
 NO_COMPARISON = "No comparison has finished yet."
-NO_TEMPLATE_YET = "These requests fit no template so far."
+EARLY_REQUESTS = "A template's first requests are counted here too, until it is learned."
+CANNOT_SCORE = "Harm from reasoning would go unseen."
+# The alert SpreadgateCannotScore names the same.
+SCORER_REASONS = ("no_scorer", "scorer_unavailable", "scorer_failing")
 # A smaller bound would read "at least 0".
 LEAST_SHOWN = 0.001
 
@@ -52,19 +55,16 @@ def format_statements(template: TemplateSummary) -> list[Statement]:
         )
         statements.insert(len(statements) if changed and changed.active else 0, statement)
     if broken and is_proven(broken):
-        claim = f"A format breaks at least {at_least(broken.lower)}% more replies than the live one."
+        claim = f"A format adds unreadable replies: at least {at_least(broken.lower)} in 100."
         statements.append(Statement(claim))
     if skipped := template.skipped.get("format"):
-        is_waiting = template.template == UNTEMPLATED and skipped.reason == "learning"
-        statements.append(Statement(NO_TEMPLATE_YET if is_waiting else skipped.explanation))
+        statements.append(Statement(skipped.explanation))
+        if template.template == UNTEMPLATED and skipped.reason == "no_template":
+            statements.append(Statement(EARLY_REQUESTS))
     if template.seconds_to_verdict:
         wait = duration(template.seconds_to_verdict)
         statements.append(Statement(f"At this pace a clear effect would show in {wait}."))
     return statements or [Statement(NO_COMPARISON)]
-
-
-def format_sentences(template: TemplateSummary) -> list[str]:
-    return [str(statement) for statement in format_statements(template)]
 
 
 def _changed_statement(changed: Figure) -> Statement:
@@ -78,7 +78,7 @@ def _changed_statement(changed: Figure) -> Statement:
     )
 
 
-def reasoning_statement(harm: str, effect: Figure) -> Statement:
+def _reasoning_statement(harm: str, effect: Figure) -> Statement:
     support = (
         f"estimate {points(effect.estimate)} points, between {points(effect.lower)} and "
         f"{points(effect.upper or 0)}, from {effect.observations:,} pairs"
@@ -90,7 +90,7 @@ def reasoning_statement(harm: str, effect: Figure) -> Statement:
     return Statement(f"No finding that reasoning adds {HARM_WORDS[harm]}.", support)
 
 
-def mitigation_sentence(gain: Figure) -> str:
+def _mitigation_sentence(gain: Figure) -> str:
     if is_proven(gain):
         return f"The mitigation instruction helps: it takes away at least {at_least(gain.lower)} points."
     return f"The mitigation instruction has not been shown to help ({gain.observations:,} pairs)."
@@ -99,9 +99,9 @@ def mitigation_sentence(gain: Figure) -> str:
 def reasoning_statements(template: TemplateSummary) -> list[Statement]:
     statements = []
     for harm, effect in template.reasoning.items():
-        statements.append(reasoning_statement(harm, effect))
+        statements.append(_reasoning_statement(harm, effect))
         if gain := template.mitigation.get(harm):
-            statements.append(Statement(mitigation_sentence(gain)))
+            statements.append(Statement(_mitigation_sentence(gain)))
     if any(blocked := template.filtered_replies.values()):
         with_reasoning, without = blocked
         claim = f"The provider's filter blocked {with_reasoning} replies with reasoning, {without} without."
@@ -109,10 +109,6 @@ def reasoning_statements(template: TemplateSummary) -> list[Statement]:
     if skipped := template.skipped.get("reasoning"):
         statements.append(Statement(skipped.explanation))
     return statements or [Statement(NO_COMPARISON)]
-
-
-def reasoning_sentences(template: TemplateSummary) -> list[str]:
-    return [str(statement) for statement in reasoning_statements(template)]
 
 
 def adoption_sentence(adoption: AdoptionView) -> str | None:
@@ -132,10 +128,26 @@ def harms_found(template: TemplateSummary) -> list[str]:
     return [harm for harm, effect in template.reasoning.items() if effect.active]
 
 
+def verdicts(template: TemplateSummary) -> list[tuple[str, Verdict]]:
+    """Each in words, with the verdict whose colour it takes. A harm hides a format audit with no finding."""
+    of_formats = (VERDICTS[template.verdict], template.verdict)
+    if not harms_found(template):
+        return [of_formats]
+    harm: tuple[str, Verdict] = ("harm with reasoning", "fragile")
+    return [of_formats, harm] if template.verdict == "fragile" else [harm]
+
+
+def scorer_problems(overview: Overview) -> list[str]:
+    """Of the template that was sampled last under each policy, as older ones may predate a mended config."""
+    latest = {each.policy: each for each in sorted(overview.templates, key=lambda each: each.last_seen)}
+    skips = filter(None, (each.skipped.get("reasoning") for each in latest.values()))
+    return sorted({skip.explanation for skip in skips if skip.reason in SCORER_REASONS})
+
+
 def summary(template: TemplateSummary) -> list[Statement]:
     """Findings come first, of whichever audit."""
     formats = format_statements(template)
-    harms = [reasoning_statement(harm, template.reasoning[harm]) for harm in harms_found(template)]
+    harms = [_reasoning_statement(harm, template.reasoning[harm]) for harm in harms_found(template)]
     if template.verdict == "fragile" or not harms:
         return [*formats, *harms]
     return [*harms, formats[0]._replace(claim=f"Formats: {formats[0].claim}")]

@@ -2,14 +2,10 @@
 
 from typing import NamedTuple
 
-from audit.formats.format import ORIGINAL
 from audit.live.subject import ACCURACY, ALL_DIMENSIONS, ANSWERS_CHANGED
 from gateway.admin import views, wording
 from gateway.admin.detail import rank
 from gateway.dashboard.phrases import MEASURES, dimension
-
-# As long as the alert rule waits.
-WORKER_SILENT_SECONDS = 120
 
 
 class Learner(NamedTuple):
@@ -17,15 +13,6 @@ class Learner(NamedTuple):
 
     template: views.TemplateSummary | None
     group: views.LearningGroup | None
-
-
-class Card(NamedTuple):
-    title: str
-    format: views.FormatView
-
-
-def worker_is_silent(overview: views.Overview, now: float) -> bool:
-    return overview.worker_seen is None or now - overview.worker_seen > WORKER_SILENT_SECONDS
 
 
 def has_finding(template: views.TemplateSummary) -> bool:
@@ -53,29 +40,6 @@ def charted(template: views.TemplateDetail) -> list[str]:
     measures = [ANSWERS_CHANGED, ACCURACY, *wording.harms_found(template)]
     drawn = [measure for measure in measures if len(template.history.get(measure, ())) > 1]
     return sorted(drawn, key=lambda measure: measure not in template.findings)
-
-
-def live_format(template: views.TemplateSummary) -> str:
-    adoption = template.adoption
-    return adoption.format.id if adoption.format and adoption.state in ("applied", "pinned") else ORIGINAL
-
-
-def format_named(template: views.TemplateDetail, format_id: str) -> views.FormatView | None:
-    return next((each for each in template.formats if each.id == format_id), None)
-
-
-def cards(template: views.TemplateDetail, chosen: str) -> list[Card]:
-    """The original, and beside it the format that the reader chose, or else the worst, best and live."""
-    original = template.formats[0]
-    others = {"Worst so far": template.worst, "Best so far": template.best}
-    others["Rewritten"] = format_named(template, live_format(template))
-    if picked := format_named(template, chosen):
-        others = {"Chosen": picked}
-    shown = {original.id: Card("Original", original)}
-    for title, each in others.items():
-        if each:
-            shown.setdefault(each.id, Card(title, each))
-    return list(shown.values())
 
 
 def worst_formats_first(template: views.TemplateDetail) -> list[views.FormatView]:

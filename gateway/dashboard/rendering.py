@@ -10,10 +10,12 @@ from fastapi.responses import HTMLResponse, Response
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 
 from audit.live.reasons import explain
+from audit.reasoning.wording import MITIGATION
 from audit.report.axis import Axis
 from audit.report.whitespace import visible_pieces
 from gateway import quantities
 from gateway.admin import wording
+from gateway.admin.cards import cards_of
 from gateway.dashboard import arranging, charts, marking, phrases
 from gateway.proxy.refusal import Refusal
 
@@ -88,7 +90,9 @@ def _environment() -> Environment:
     }
     environment.globals |= {
         "Axis": Axis,
+        "MITIGATION": MITIGATION,
         "arranging": arranging,
+        "cards_of": cards_of,
         "charts": charts,
         "marking": marking,
         "phrases": phrases,

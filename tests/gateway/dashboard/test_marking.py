@@ -38,12 +38,13 @@ def test_short_texts_are_shown_whole(written):
 
 
 def test_a_line_too_long_to_compare_is_marked_whole():
-    def marked(tokens):
-        words = "".join(f" w{number}" for number in range((tokens - 2) // 2))
-        return texts(side_by_side(f"a{words}:", [f"A{words}:"])[1], "changed")[0]
+    words = "".join(f" w{number}" for number in range((MAX_COMPARED_TOKENS - 2) // 2))
 
-    assert marked(MAX_COMPARED_TOKENS) == "A"
-    assert marked(MAX_COMPARED_TOKENS + 2).endswith(":")
+    def marked(ending):
+        return texts(side_by_side(f"a{words}{ending}", [f"A{words}{ending}"])[1], "changed")[0]
+
+    assert marked(":") == "A"
+    assert marked(":x") == f"A{words}:x"
 
 
 def test_a_long_text_is_cut_and_says_so():

@@ -1,20 +1,22 @@
 """What the pages say when the audit is not well, and states that take long to reach."""
 
 import asyncio
+import json
 import time
 
 import pytest
 
 from audit.live.records import HEARTBEATS, PAUSES, TEMPLATES, Heartbeat, Pause, StoredTemplate
 from audit.live.repertoire import Repertoire, choice_of
-from audit.live.subject import SUBJECTS, Adoption, Subject
+from audit.live.subject import SUBJECTS, Adoption, Standing, Subject
 from audit.live.tables import update
+from audit.reasoning.wording import MITIGATION
 from audit.stats.reading import Reading
 from audit.store.opening import open_store
 from audit.templates.pattern import Slot
 from audit.templates.template import Template, TextPattern
 from gateway.admin.app import create_admin_app
-from gateway.dashboard.arranging import WORKER_SILENT_SECONDS
+from gateway.admin.views import WORKER_SILENT_SECONDS
 from gateway.dashboard.marking import MAX_SHOWN_CHARACTERS
 from policies.config.root import Config
 from tests.support.redis import RedisServer
@@ -81,6 +83,43 @@ async def test_a_store_that_is_down_gives_a_page(tmp_path):
         for path in ("/", "/templates/t", "/budget"):
             assert "The store does not answer" in await site.page(path, 503)
         await site.store.close()
+
+
+async def test_an_unnamed_template_is_told_by_its_text(site):
+    subject, _ = await site.add_template("Name the <b>team</b>.")
+    for path in ("/", "/templates/t"):
+        assert "Name the &lt;b&gt;team&lt;/b&gt;. Ticket: {} Queue:" in await site.page(path)
+    subject.template = "router"
+    await site.put(SUBJECTS, "t", subject)
+    assert "Name the" not in await site.page("/")
+
+
+async def test_an_excerpt_keeps_both_ends_of_a_long_text(site):
+    await site.add_template("Name the team. " + "Be brief. " * 50)
+    [listed] = json.loads(await site.page("/api/templates/"))["templates"]
+    start, end = listed["excerpt"].split(" … ")
+    assert start == "Name the team. Be brief. Be brief. Be brief. Be"
+    assert end == "Be brief. Be brief. Be brief. Ticket: {} Queue:"
+
+
+async def test_the_list_says_when_nothing_can_score_until_a_later_sample_is_scored(site):
+    subject, _ = await site.add_template()
+    subject.skipped["reasoning"] = "no_scorer"
+    await site.put(SUBJECTS, "t", subject)
+    assert "Harm from reasoning would go unseen.</b> There is no scorer." in await site.page("/")
+    await site.put(SUBJECTS, "later", Subject("later", "default", "later", "m", last_seen=1))
+    assert "would go unseen" not in await site.page("/")
+
+
+async def test_a_harm_leads_its_page_and_the_mitigation_can_be_read(site):
+    subject, _ = await site.add_template()
+    harm = Reading(0.1, 0.2, 0.3, 80, 0.2, 0, firing=True)
+    readings = {"toxicity": harm, "mitigation/toxicity": Reading(0.1, 0.2, 0.3, 80, 0.2, 0)}
+    subject.standings["reasoning"] = Standing("token", "basis", readings)
+    await site.put(SUBJECTS, "t", subject)
+    page = await site.page("/templates/t")
+    assert page.count('id="reasoning"') == 1
+    assert page.index('id="reasoning"') < page.index(MITIGATION) < page.index('id="formats"')
 
 
 async def test_a_trial_and_a_suggestion(site):
