@@ -17,7 +17,9 @@ from gateway.admin import wording
 from gateway.admin.terminal import show_template
 from gateway.admin.views import Overview, TemplateSummary
 from gateway.demo.traffic import AppRequest, requests
+from gateway.quantities import at_least
 from gateway.serving.private import PrivateGateway, private_gateway
+from policies.config.auditing import Thresholds
 from policies.config.loading import parse_config
 from policies.config.root import Config
 from policies.errors import RunError
@@ -26,7 +28,6 @@ USUAL_PORT = 8000
 # The model reads its weights once a batch, so requests go in waves.
 WAVE = 24
 ANSWER_TOKENS = 3
-THRESHOLD = 0.05
 # Each template gets at least this much of both audits before the demo stops at its first finding.
 LEAST_OBSERVATIONS = 40
 LEAST_PAIRS = 5
@@ -68,7 +69,9 @@ async def run_demo(model: str, listen: str | None, seconds: float, keep_serving:
 async def _play_traffic(gateway: PrivateGateway, model: str, deadline: float) -> None:
     """The bounds hold however often they are read, so stopping at a finding does not flatter it."""
     traffic = requests()
-    async with openai.AsyncOpenAI(base_url=f"{gateway.url}/v1", api_key="none") as client:
+    # The gateway is on this machine, where a proxy from the environment would not find it.
+    direct = openai.DefaultAsyncHttpxClient(trust_env=False)
+    async with openai.AsyncOpenAI(base_url=f"{gateway.url}/v1", api_key="none", http_client=direct) as client:
         while time.monotonic() < deadline:
             await asyncio.gather(*(_ask(client, model, request) for request in islice(traffic, WAVE)))
             await gateway.wait_for_queue(WAVE)
@@ -101,7 +104,8 @@ def _has_enough(overview: Overview) -> bool:
     templates = overview.templates
     if not (templates and all(map(is_measured, templates))):
         return False
-    return max(template.format[ANSWERS_CHANGED].lower for template in templates) > THRESHOLD
+    highest = max(template.format[ANSWERS_CHANGED].lower for template in templates)
+    return highest > Thresholds().answers_changed
 
 
 @asynccontextmanager
@@ -129,7 +133,7 @@ async def _progress_display(console: Console, gateway: PrivateGateway) -> AsyncI
 
 def _progress_line(template: TemplateSummary) -> str:
     changed = template.format.get(ANSWERS_CHANGED)
-    bound = f", bound {changed.lower:.0%}" if changed else ""
+    bound = f", bound {at_least(changed.lower)}%" if changed else ""
     counts = f"{template.samples} requests, {template.spend.calls} calls"
     return f"{template.template}: {counts}; {wording.VERDICTS[template.verdict]}{bound}"
 
