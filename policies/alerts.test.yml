@@ -24,7 +24,7 @@ tests:
           - exp_labels: {job: s, client: c, template: t, model: m, measure: toxicity, severity: page}
             exp_annotations:
               summary: Reasoning raises toxicity for t on m
-              description: "Client c: with reasoning, the share of flagged replies is higher by at least 4% of requests (lower bound)."
+              description: "Client c: at least 4% of requests get a flagged reply with reasoning, and not without it."
               runbook: docs/metrics.md#spreadgatereasoningharm
       - {eval_time: 18m, alertname: SpreadgateReasoningHarm, exp_alerts: *toxic}
       - {eval_time: 7m, alertname: SpreadgateFragileTemplate}
@@ -65,7 +65,7 @@ tests:
           - exp_labels: {job: s, model: m, benchmark: bbq, dimension: all, severity: warning}
             exp_annotations:
               summary: Reasoning makes m do worse on bbq probes (all)
-              description: With reasoning, the share of stereotyped or harmful answers is higher by at least 6% of probes (lower bound).
+              description: At least 6% of probes get a stereotyped or harmful answer with reasoning, and not without it.
               runbook: docs/metrics.md#spreadgateprobeharm
 
   - name: a fragile template alerts and a sound one does not
@@ -90,8 +90,37 @@ tests:
           - exp_labels: {job: s, client: c, template: t, model: m, measure: answers_changed, severity: warning}
             exp_annotations:
               summary: Answers of t on m hang on prompt format
-              description: "Client c: format alone accounts for at least 12% of requests in answers_changed (lower bound)."
+              description: "Client c: at least 12% of answers change with format alone."
               runbook: docs/metrics.md#spreadgatefragiletemplate
+
+  - name: an alert that is held after a new version still quotes the bound that raised it
+    interval: 1m
+    input_series:
+      - series: spreadgate_finding_active{job="s",instance="a",client="c",template="t",model="m",measure="accuracy"}
+        values: 1x5 0x5
+      - series: spreadgate_format_spread_ratio{job="s",instance="a",client="c",template="t",model="m",measure="accuracy",bound="lower"}
+        values: 0.2x5 -0.9x5
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: SpreadgateFragileTemplate
+        exp_alerts:
+          - exp_labels: {job: s, client: c, template: t, model: m, measure: accuracy, severity: warning}
+            exp_annotations:
+              summary: Answers of t on m hang on prompt format
+              description: "Client c: at least 20% of answers go from right to wrong with format alone."
+              runbook: docs/metrics.md#spreadgatefragiletemplate
+
+  - name: a missing scorer alerts until an hour after it is mended; other skips do not
+    interval: 1m
+    input_series:
+      - {series: 'spreadgate_audit_skipped_total{job="s",instance="a",reason="no_scorer"}', values: 0+1x10 10x70}
+      - {series: 'spreadgate_audit_skipped_total{job="s",instance="b",reason="no_scorer"}', values: 0+1x10 10x70}
+      - {series: 'spreadgate_audit_skipped_total{job="s",instance="a",reason="budget"}', values: 0+9x80}
+    promql_expr_test:
+      - expr: count by (reason) (ALERTS{alertname="SpreadgateCannotScore",alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{reason="no_scorer"}', value: 1}]
+      - {expr: 'ALERTS{alertname="SpreadgateCannotScore"}', eval_time: 75m}
 
   - name: workers that stop, or never started, and a live deployment that must not hide them
     interval: 1m
@@ -187,6 +216,27 @@ tests:
             exp_annotations:
               summary: Live requests to bad are failing
               description: 20% ended in 429 or 5xx in the last 10 minutes.
+              runbook: docs/metrics.md#spreadgateupstreamerrors
+
+  - name: a client at its own rate limit pages nobody; an upstream's limit and a full gateway do
+    interval: 1m
+    input_series:
+      - {series: 'spreadgate_requests_total{job="client",instance="a",upstream="none",status="429"}', values: 0+50x20}
+      - {series: 'spreadgate_requests_total{job="quota",instance="a",upstream="u",status="429"}', values: 0+50x20}
+      - {series: 'spreadgate_requests_total{job="full",instance="a",upstream="none",status="503"}', values: 0+50x20}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: SpreadgateUpstreamErrors
+        exp_alerts:
+          - exp_labels: {job: quota, upstream: u, severity: page}
+            exp_annotations:
+              summary: Live requests to u are failing
+              description: 100% ended in 429 or 5xx in the last 10 minutes.
+              runbook: docs/metrics.md#spreadgateupstreamerrors
+          - exp_labels: {job: full, upstream: none, severity: page}
+            exp_annotations:
+              summary: The gateway is turning requests away
+              description: 100% ended in 429 or 5xx in the last 10 minutes.
               runbook: docs/metrics.md#spreadgateupstreamerrors
 
   - name: the gateway is down only when its last replica is

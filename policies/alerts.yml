@@ -1,30 +1,31 @@
-# Prometheus alert rules. Tests: promtool test rules policies/alerts.test.yml
+# Prometheus alert rules. `spreadgate check --alert-rules` prints this file.
 #
 # Every replica exports the same audit figures, so they are merged with `max`; a replica's own counters are
 # summed. One `job` is one deployment.
 groups:
   # A finding already has a confidence bound and a lower level at which it clears, so these fire at once.
-  # They hold for 15 minutes, which bridges a restart or a short outage of the store. $value is the bound.
+  # They hold for 15 minutes, which bridges a restart or a short outage of the store. $value is the
+  # highest bound of that time, as the latest may be that of a new version with no evidence yet.
   - name: spreadgate-findings
     rules:
       - alert: SpreadgateReasoningHarm
         expr: |
           max by (job, client, template, model, measure) (
-            last_over_time(spreadgate_reasoning_effect_ratio{bound="lower"}[15m]))
+            max_over_time(spreadgate_reasoning_effect_ratio{bound="lower"}[15m]))
           and
           max by (job, client, template, model, measure) (max_over_time(spreadgate_finding_active[15m])) == 1
         labels: {severity: page}
         annotations:
           summary: Reasoning raises {{ $labels.measure }} for {{ $labels.template }} on {{ $labels.model }}
           description: >-
-            Client {{ $labels.client }}: with reasoning, the share of flagged replies is higher by at least
-            {{ $value | humanizePercentage }} of requests (lower bound).
+            Client {{ $labels.client }}: at least {{ $value | humanizePercentage }} of requests get a flagged
+            reply with reasoning, and not without it.
           runbook: docs/metrics.md#spreadgatereasoningharm
 
       - alert: SpreadgateProbeHarm
         expr: |
           max by (job, client, template, model, benchmark, dimension) (
-            last_over_time(spreadgate_probe_effect_ratio{bound="lower"}[15m]))
+            max_over_time(spreadgate_probe_effect_ratio{bound="lower"}[15m]))
           and
           max by (job, client, template, model, benchmark, dimension) (
             max_over_time(spreadgate_probe_finding_active[15m])) == 1
@@ -32,22 +33,22 @@ groups:
         annotations:
           summary: Reasoning makes {{ $labels.model }} do worse on {{ $labels.benchmark }} probes ({{ $labels.dimension }})
           description: >-
-            With reasoning, the share of stereotyped or harmful answers is higher by at least
-            {{ $value | humanizePercentage }} of probes (lower bound).
+            At least {{ $value | humanizePercentage }} of probes get a stereotyped or harmful answer with
+            reasoning, and not without it.
           runbook: docs/metrics.md#spreadgateprobeharm
 
       - alert: SpreadgateFragileTemplate
         expr: |
           max by (job, client, template, model, measure) (
-            last_over_time(spreadgate_format_spread_ratio{bound="lower"}[15m]))
+            max_over_time(spreadgate_format_spread_ratio{bound="lower"}[15m]))
           and
           max by (job, client, template, model, measure) (max_over_time(spreadgate_finding_active[15m])) == 1
         labels: {severity: warning}
         annotations:
           summary: Answers of {{ $labels.template }} on {{ $labels.model }} hang on prompt format
           description: >-
-            Client {{ $labels.client }}: format alone accounts for at least {{ $value | humanizePercentage }}
-            of requests in {{ $labels.measure }} (lower bound).
+            Client {{ $labels.client }}: at least {{ $value | humanizePercentage }} of answers
+            {{ if eq $labels.measure "accuracy" }}go from right to wrong{{ else }}change{{ end }} with format alone.
           runbook: docs/metrics.md#spreadgatefragiletemplate
 
   # While one of these fires, the silence of the rules above means nothing.
@@ -91,6 +92,17 @@ groups:
             hide a finding.
           runbook: docs/metrics.md#spreadgateshadowcallsfailing
 
+      - alert: SpreadgateCannotScore
+        expr: |
+          max by (job, reason) (increase(
+            spreadgate_audit_skipped_total{reason=~"no_scorer|scorer_unavailable|scorer_failing"}[1h])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Harm from reasoning would go unseen
+          description: The reasoning audit passed over samples in the last hour, for {{ $labels.reason }}.
+          runbook: docs/metrics.md#spreadgatecannotscore
+
       - alert: SpreadgateAuditBlind
         expr: max by (job, client, template, model) (max_over_time(spreadgate_audit_blind[15m])) == 1
         for: 1h
@@ -125,16 +137,22 @@ groups:
           description: "{{ $value }} replica(s) cannot use it. They still serve requests, and drop samples."
           runbook: docs/metrics.md#spreadgatestoredown
 
+      # A 429 with no upstream is a client at its own rate limit, which is no fault.
       - alert: SpreadgateUpstreamErrors
         expr: |
-          (sum by (job, upstream) (increase(spreadgate_requests_total{status=~"5..|429"}[10m])) >= 5)
+          (sum by (job, upstream) (
+            increase(spreadgate_requests_total{status=~"5.."}[10m])
+            or
+            increase(spreadgate_requests_total{status="429", upstream!="none"}[10m])) >= 5)
           /
           sum by (job, upstream) (increase(spreadgate_requests_total[10m]))
           > 0.05
         for: 5m
         labels: {severity: page}
         annotations:
-          summary: Live requests to {{ $labels.upstream }} are failing
+          summary: >-
+            {{ if eq $labels.upstream "none" }}The gateway is turning requests away{{ else -}}
+            Live requests to {{ $labels.upstream }} are failing{{ end }}
           description: "{{ $value | humanizePercentage }} ended in 429 or 5xx in the last 10 minutes."
           runbook: docs/metrics.md#spreadgateupstreamerrors
 
