@@ -13,8 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.processes import COMMAND, free_port, wait_for
-from tests.support.redis import require_program
+from tests.support.processes import COMMAND, free_port, require_program, wait_for
 
 ROOT = Path(__file__).parents[2]
 NAMES = ("OPENAI_API_KEY", "REDIS_PASSWORD", "APP_KEY", "SPREADGATE_ADMIN_KEY", "GRAFANA_PASSWORD")
@@ -22,10 +21,15 @@ SECRETS = {name: f"test-{name.lower()}-0123456789" for name in NAMES}
 PORTS = {"gateway": 8000, "redis": 6379, "prometheus": 9090, "alertmanager": 9093}
 
 
+def has_compose_plugin():
+    command = ["docker", "compose", "version"]
+    return shutil.which("docker") and subprocess.run(command, capture_output=True).returncode == 0
+
+
 def compose_config(variables):
     if shutil.which("docker-compose"):
         command = ["docker-compose"]
-    elif shutil.which("docker"):
+    elif has_compose_plugin():
         command = ["docker", "compose"]
     else:
         pytest.skip("needs docker-compose")

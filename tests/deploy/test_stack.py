@@ -11,8 +11,7 @@ import yaml
 
 from tests.deploy.compose import ROOT, SECRETS, Stack
 from tests.support.gateway import Gateway
-from tests.support.processes import free_port, wait_for
-from tests.support.redis import require_program
+from tests.support.processes import free_port, require_program, wait_for
 from tests.support.upstream import ScriptedUpstream
 from tests.support.worlds import Model, audit_config, send, ticket_prompt
 
