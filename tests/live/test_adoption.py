@@ -169,3 +169,11 @@ def test_feedback_reaches_its_request_once_through_any_replica(upstream, tmp_pat
         for bad in (b"not json", {"id": "x"}, {"id": 3, "expected": "y"}, {"id": "x", "expected": " "}):
             assert second.post("/v1/feedback", bad, ours).json()["error"]["code"] == "invalid_feedback"
         assert second.post("/v1/feedback", {"id": "x", "expected": "y" * 2**16}, ours).status == 413
+
+
+def test_past_the_limit_on_held_samples_they_are_audited_but_wait_for_no_label(upstream):
+    upstream.script = PickyModel()
+    config = audit_config(upstream, feedback={"window_hours": 1}) | {"worker": {"held_megabytes": 0.002}}
+    with Gateway(config) as gateway:
+        send(gateway, range(5))
+        assert drain(gateway, 5).value("spreadgate_samples_dropped_total", reason="held_full") == 3

@@ -77,6 +77,11 @@ def test_each_way_of_logging_a_request_is_read(tmp_path):
     assert (log[0].body, log[0].template) == (chat(1), "one")
 
 
+def test_the_longest_label_is_kept_whole(tmp_path):
+    [entry] = read_log(write_log(tmp_path, [chat(1) | {"expected": "é" * (MAX_EXPECTED_BYTES // 2)}]))
+    assert len(entry.expected.encode()) == MAX_EXPECTED_BYTES
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
