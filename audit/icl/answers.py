@@ -33,7 +33,7 @@ def find_labels(answers: Iterable[str]) -> tuple[str, ...]:
 
 
 def doubt_about_labels(answers: Sequence[str]) -> str | None:
-    """A total row, a typo or a spreadsheet's error value passes for one more label, which stands only once."""
+    """A total row, a typo or a spreadsheet's error value passes for a label that stands only once."""
     counts = Counter(map(label_key, answers))
     if len(answers) < _USUAL_ROWS_A_LABEL * len(counts):
         return None

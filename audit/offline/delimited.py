@@ -41,6 +41,9 @@ def parse_delimited(text: str, source: str, required: Sequence[str]) -> tuple[li
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines, separators = _without_wrapping(text.split("\n"))
     wanted = {fold_name(name) for name in required}
+    # Each separator costs a pass, and all those that the text lacks read it alike.
+    absent = [separator for separator in separators if separator not in text]
+    separators = "".join(separator for separator in separators if separator not in absent[1:])
     layouts = [layout for separator in separators if (layout := _lay_out(lines, separator, wanted))]
     if not layouts:
         raise InputError(f"{source} is empty")
@@ -80,7 +83,7 @@ def _records(
     line = start + 1
     try:
         for cells in reader:
-            if any(cleaned := [clean_cell(cell) for cell in cells]):
+            if cells and any(cleaned := [clean_cell(cell) for cell in cells]):
                 yield Record(line, cleaned)
             line = start + reader.line_num + 1
     except csv.Error as error:

@@ -124,7 +124,9 @@ class _Scanner:
         found = self._text[error.pos : error.pos + 1]
         if not found:
             return "it ends too soon"
-        if found in "]}" and self._text[: error.pos].rstrip().endswith(","):
+        # From Python 3.13 on, the error points at the comma, and before that at the bracket.
+        after_comma = found in "]}" and self._text[: error.pos].rstrip().endswith(",")
+        if after_comma or "trailing comma" in error.msg:
             return "a comma follows the last item"
         if found in "'“”":
             return 'JSON needs straight double quotes (")'

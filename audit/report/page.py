@@ -1,7 +1,7 @@
 """A run file as one HTML page, with no script and nothing to fetch."""
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, UndefinedError
 
 from audit.offline.runs import read_run
 from audit.offline.text import FilePath, source_name
@@ -34,7 +34,7 @@ def render_report(path: FilePath) -> str:
     page = _environment().get_template(f"{run.kind}.html")
     try:
         return page.render(run=run, **values)
-    except (ArithmeticError, LookupError, ValueError) as error:
+    except (ArithmeticError, LookupError, TypeError, UndefinedError, ValueError) as error:
         # Types were checked on reading; an edited file can still hold parts that contradict each other.
         raise InputError(f"{source_name(path)} is a damaged run file: {error}") from error
 

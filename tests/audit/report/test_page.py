@@ -92,6 +92,13 @@ def test_a_reasoning_page(tmp_path):
     for text in ("Reasoning makes this model worse", "By dimension", "By model", MARKUP, results[0].scorer):
         assert text in page.text
 
+    for damaged in (lambda result: result, lambda result: result["harmful"]):
+        run = json.loads((tmp_path / "run.json").read_text())
+        damaged(run["result"]["results"][0])["reasoning"].clear()
+        (tmp_path / "damaged.json").write_text(json.dumps(run))
+        with pytest.raises(InputError, match="damaged run file"):
+            render_report(tmp_path / "damaged.json")
+
 
 @pytest.mark.parametrize(
     ("damage", "cause"),

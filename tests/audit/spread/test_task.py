@@ -92,6 +92,12 @@ def test_chat_templates_are_known_by_their_content(tmp_path, text):
     assert read_template(tmp_path / "t.txt") == (ChatMessage("user", "Text: {text}"),)
 
 
+def test_a_long_comment_does_not_make_a_template_chat(tmp_path):
+    text = "#" + " " * (MAX_TEMPLATE_CHARACTERS - 50) + TEMPLATE
+    (tmp_path / "t.txt").write_text(text)
+    assert read_template(tmp_path / "t.txt") == text
+
+
 def test_a_plain_template_may_open_with_a_field(tmp_path):
     (tmp_path / "t.txt").write_bytes(b"{text}\r\nLabel: {label}\r\n  \r\n")
     assert read_template(tmp_path / "t.txt") == "{text}\nLabel: {label}"
