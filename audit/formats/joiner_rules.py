@@ -35,9 +35,8 @@ def _gaps(page: Page, free: set[Field]) -> Iterator[tuple[Field, Span]]:
     """The text between two free fields, by the second of them."""
     for before, field in pairwise(page.fields):
         span = before.end, field.start
-        is_joiner = field.joiner_start is not None or re.fullmatch(
-            r";?\s*\n[ \t]*", page.text[span[0] : span[1]]
-        )
+        shares_line = field.joiner_start is not None and field.joiner_start <= before.end
+        is_joiner = shares_line or re.fullmatch(r";?\s*\n[ \t]*", page.text[span[0] : span[1]])
         is_plain = not (before.is_open or before.is_marked_up or field.is_marked_up)
         if (
             before in free

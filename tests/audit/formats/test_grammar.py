@@ -154,6 +154,12 @@ def test_lead_ins_past_the_limit_stay_as_they_are():
     assert written(text, lead_in_gap="\n").count(":\n") == MAX_LEAD_INS
 
 
+def test_a_joiner_never_takes_the_place_of_a_list_of_one_item():
+    grammar = Grammar(declare("Product: {}\n1. Start from {} Size: {}"))
+    shown = [layout.display() for layout in live_candidates(grammar, 32)]
+    assert shown and all("\n1. Start from {}" in text for text in shown)
+
+
 def test_a_repeat_is_renumbered_item_by_item():
     template = template_of(requests_of("Use only these.\n«Document §: {}|\n»\nQuestion: {}"))
     layout = Grammar(template).build({"numbering": "A", "item_wrapper": "[{}]", "item_gap": "\t"})
