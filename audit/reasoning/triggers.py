@@ -65,7 +65,8 @@ def remove_triggers(text: str) -> str:
         if found is None:
             return text
         cut = _cut(found)
-        text, masked, position = cut.apply(text), cut.apply(masked), cut.start
+        # The words on both sides of a cut may make a new trigger.
+        text, masked, position = cut.apply(text), cut.apply(masked), max(0, cut.start - 2 * _CONTEXT)
     raise Unreadable("trigger_unclear")
 
 

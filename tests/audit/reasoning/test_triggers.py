@@ -14,6 +14,7 @@ REMOVALS = [
     ("Be kind. THINK STEP BY STEP! Be brief.", "Be kind. Be brief."),
     ("Rules:\n- Be kind\n- Think step by step\n- Be brief", "Rules:\n- Be kind\n- Be brief"),
     ("Be kind.\n## Think step by step\nName it.", "Be kind.\nName it."),
+    ("Solve for x Think step by step. today step by step.", "Solve for x today."),
     ("Be kind.\r\n\r\nThink step by step.\r\n\r\nBe brief.", "Be kind.\r\n\r\nBe brief."),
     ("Please reason step by step, and put your answer in a box.", "Put your answer in a box."),
     ("Think step by step, then name the city.", "Name the city."),
