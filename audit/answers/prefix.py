@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 _EDGES = " .,()\n-><[]\t\r"
+_NO_BREAK_SPACES = str.maketrans("\xa0\u202f", "  ")
 
 
 def normalise(text: str) -> str:
-    lowered = text.lower()
+    lowered = text.lower().translate(_NO_BREAK_SPACES)
     stripped = lowered.strip(_EDGES)
     # The label "-1" is not the label "1".
     signed = stripped[:1].isdigit() and lowered.removesuffix(lowered.lstrip(_EDGES)).endswith("-")

@@ -11,6 +11,7 @@ from audit.answers.prefix import is_prefix_match, match_option
         (" Yes.\nQuestion:", "yes", True),
         ("\t[B] Paris", "b", True),
         ("-> (ii)", "ii", True),
+        ("Refund request", "Refund\xa0request\u202f", True),
         ("- 2", "2", True),
         ("-1", "-1", True),
         ("-1", "1", False),
