@@ -12,9 +12,11 @@ from urllib.parse import urlsplit
 from policies.config.root import Config
 from policies.config.traffic import Client, Upstream, host_and_port
 from policies.errors import InputError
-from policies.routing import matches
+from policies.patterns import matches
 from policies.upstreams import is_loopback, url_secrets
 
+# The client of every request, where a config lists none.
+ANYONE = Client(name="default", key_env="NO_KEY")
 RATE_WINDOW_SECONDS = 60
 KEY = re.compile(r"[ -~]{1,8192}")
 

@@ -22,8 +22,6 @@ from policies.ledger import (
 )
 from policies.sharing import GRACE_SECONDS, HOUR, MINUTE, Holdback, check_in, holdback, spender_id
 
-__all__ = ["Account", "Ledger", "Refusal", "Reservation", "reserve", "settle", "used_ratios"]
-
 # Sums of money are not exact.
 ROUNDING = 1e-12
 # Sooner than a silent spender loses its claim, so that one that waits keeps its own.

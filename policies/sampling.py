@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from policies.budget import Account
 from policies.config.auditing import Audit
 from policies.cost import Cost
 from policies.forecast import affordable_calls
+from policies.ledger import Account
 
 # Workers hold a sample for some minutes while it waits for budget, so that much may be taken at once.
 HORIZON_SECONDS = 300

@@ -11,13 +11,14 @@ import brotli
 import msgspec
 
 from audit.dialects.base import Body, Unreadable
-from audit.live.sample import MAX_SAMPLE_BYTES
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
+# Neither a request nor a reply is copied for the audit past this size.
+MAX_SAMPLE_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_ENCODINGS = 2
 MAX_MEMBERS = 64

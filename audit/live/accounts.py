@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from audit.live.tables import Changes, Table
 from audit.store.interface import Key
-from policies.budget import Account, Ledger
 from policies.config.auditing import Budget
 from policies.config.root import Config
+from policies.ledger import Account, Ledger
 from policies.matching import Policy
 
 LEDGERS = Table("ledgers", Ledger, ttl=7 * 24 * 3600)

@@ -2,8 +2,6 @@
 
 import msgspec
 
-# Neither a request nor a reply is copied for the audit past this size.
-MAX_SAMPLE_BYTES = 2 * 1024 * 1024
 # A sample that no worker has dealt with is deleted after this long.
 SAMPLE_SECONDS = 24 * 3600
 

@@ -5,9 +5,9 @@ from audit.live.accounts import TOTAL, Budgets
 from audit.live.adoption import applied_format
 from audit.live.reasons import explain, refusal_advice
 from audit.live.subject import ACCURACY, ANSWERS_CHANGED, UNTEMPLATED, Choice, Subject, Track, mitigation_of
+from audit.stats.forecast import observations_for
 from gateway.admin import views
 from gateway.admin.state import AuditState
-from gateway.checking.outlook import observations_for
 from policies.budget import used_ratios
 from policies.config.auditing import HARMS, Audit
 from policies.config.root import Config

@@ -12,8 +12,8 @@ from audit.report.whitespace import visible, visible_pieces
 from gateway.admin import wording
 from gateway.admin.cards import Card, cards_of
 from gateway.admin.views import Count, FormatView, Overview, TemplateDetail, TemplateSummary
-from gateway.proxy.guards import ANYONE
 from gateway.quantities import counted, percent
+from policies.access import ANYONE
 
 STYLES = {"fragile": "bold red", "no_evidence_yet": "bold yellow"}
 NOTHING_YET = "Nothing has been sampled yet. Point an app at the gateway's /v1 and send it some requests."

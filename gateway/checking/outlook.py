@@ -1,15 +1,12 @@
 """The most that a policy can cost, and how soon it can give a verdict."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import msgspec
 
-from audit.stats.bound import Counts, reaches
-from audit.stats.ring import BUCKET_SIZE, BUCKETS
+from audit.stats.forecast import observations_for
 from policies.config.auditing import Audit, Budget, Price
 from policies.config.root import Config
 from policies.cost import TOKENS_PER_PRICE, Cost, call_cost, price_of
@@ -18,9 +15,6 @@ from policies.ledger import Account, Ledger
 from policies.matching import Policy
 from policies.sampling import FORMAT_CALLS
 
-# The forecast is for an effect this far above the threshold, in replies that differ this often by chance.
-MARGIN = 0.1
-NOISE = 0.05
 REPLY_SHARE = 0.2
 
 
@@ -144,19 +138,6 @@ def needs_of(audit: Audit) -> list[Need]:
             Need("reasoning", threshold, 1 + bool(reasoning.scorer.upstream), reasoning.sample_share)
         )
     return needs
-
-
-@cache
-def observations_for(threshold: float) -> int:
-    """Until the bound reaches the threshold, if the counts grow just as expected."""
-    effect = min(1.0, threshold + MARGIN)
-    against = NOISE * (1 - effect)
-
-    def is_enough(count: int) -> bool:
-        neg, pos = round(count * against), round(count * (effect + against))
-        return reaches(Counts(neg, max(0, count - neg - pos), pos), threshold)
-
-    return bisect_left(range(BUCKETS * BUCKET_SIZE), True, key=is_enough)
 
 
 def seconds_until(budget: Budget, per_call: Cost, calls: int, calls_at_once: int) -> float | None:

@@ -3,7 +3,8 @@
 import msgspec
 from rich.console import Console
 
-from gateway.checking.outlook import MARGIN, Ceiling, Outlook, Traffic, Verdict, outlook_for, total_ceiling
+from audit.stats.forecast import MARGIN
+from gateway.checking.outlook import Ceiling, Outlook, Traffic, Verdict, outlook_for, total_ceiling
 from gateway.checking.surroundings import warnings_for
 from gateway.quantities import counted, duration, money
 from policies.config.messages import suggestion

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from time import monotonic, time
 
 from audit.dialects.base import Dialect
-from audit.live.sample import MAX_SAMPLE_BYTES, Sample
+from audit.dialects.bodies import MAX_SAMPLE_BYTES
+from audit.live.sample import Sample
 from audit.models.backoff import retry_after
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import behaviour_headers

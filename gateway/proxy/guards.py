@@ -9,10 +9,9 @@ from gateway.proxy.paths import ApiPath
 from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
-from policies.access import Provenance, may_use
+from policies.access import ANYONE, Provenance, may_use
 from policies.config.traffic import Client
 
-ANYONE = Client(name="default", key_env="NO_KEY")
 FORWARDED = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
 
 

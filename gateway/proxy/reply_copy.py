@@ -1,10 +1,9 @@
 """Our own copy of a reply: all of it for a sample, otherwise only the two ends, where its usage is."""
 
 from audit.dialects.base import Dialect, Unreadable, Usage
-from audit.dialects.bodies import inflate
+from audit.dialects.bodies import MAX_SAMPLE_BYTES, inflate
 from audit.dialects.events import event_data
 from audit.dialects.usage import find_usage
-from audit.live.sample import MAX_SAMPLE_BYTES
 
 HEAD_BYTES = 2048
 TAIL_BYTES = 4096

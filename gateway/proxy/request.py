@@ -11,8 +11,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from audit.dialects.base import Unreadable
-from audit.dialects.bodies import inflate
-from audit.live.sample import MAX_SAMPLE_BYTES
+from audit.dialects.bodies import MAX_SAMPLE_BYTES, inflate
 from gateway.proxy.refusal import Refusal
 
 MAX_MODEL_CHARACTERS = 1000

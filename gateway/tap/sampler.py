@@ -9,20 +9,20 @@ from typing import NamedTuple
 import msgspec
 
 from audit.dialects.base import Body, Dialect, Prompt, Unreadable, with_texts
-from audit.dialects.bodies import read_body
+from audit.dialects.bodies import MAX_SAMPLE_BYTES, read_body
 from audit.dialects.registry import DIALECTS
 from audit.formats.format import Format, Refusal, rewrite
 from audit.live.accounts import Budgets
 from audit.live.adoption import applied_format
-from audit.live.sample import MAX_SAMPLE_BYTES, Sample
+from audit.live.sample import Sample
 from audit.live.subject import template_label
 from audit.templates.declared import declare
 from audit.templates.matching import Match, match
 from audit.templates.template import Template, is_too_large
 from gateway.tap.interface import NOT_SAMPLED, Decision
 from gateway.tap.snapshot import Snapshot
-from policies.budget import Ledger
 from policies.config.root import Config
+from policies.ledger import Ledger
 from policies.matching import Policy, highest_sample_rate, policy_for, possible_policies
 from policies.sampling import Allowance, Appetite, appetite
 

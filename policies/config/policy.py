@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from policies.config.auditing import Audit
 from policies.config.section import Name, Section
-from policies.routing import matches
+from policies.patterns import matches
 
 DEFAULT_POLICY = "default"
 ANY = "*"

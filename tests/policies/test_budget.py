@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.budget import Account, Ledger, Refusal, Reservation, reserve, settle, used_ratios
+from policies.budget import Refusal, Reservation, reserve, settle, used_ratios
 from policies.config.auditing import Budget, Price
 from policies.cost import Cost, call_cost, price_of
 from policies.forecast import affordable_calls, calls_per_second, seconds_to_afford
-from policies.ledger import DAY
+from policies.ledger import DAY, Account, Ledger
 from policies.sharing import HOUR, MAX_SPENDERS
 
 MIDNIGHT = 20_000 * DAY

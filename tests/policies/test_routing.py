@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from policies.config.loading import parse_config
 from policies.config.traffic import Breaker, Route
 from policies.errors import InputError
-from policies.routing import MAX_BACKOFF_SECONDS, Circuit, Plan, matches
+from policies.patterns import matches
+from policies.routing import MAX_BACKOFF_SECONDS, Circuit, Plan
 
 UPSTREAMS = {"main": {"base_url": "http://127.0.0.1:1/v1"}}
 

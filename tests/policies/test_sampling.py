@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.budget import Account, Ledger
 from policies.config.auditing import Audit, Budget
+from policies.ledger import Account, Ledger
 from policies.sampling import Allowance, Appetite, appetite
 
 

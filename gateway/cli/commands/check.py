@@ -60,7 +60,7 @@ def run(
     from audit.live.subject import UNTEMPLATED
     from gateway.checking.outlook import Traffic
     from gateway.checking.report import Request, make_report, show
-    from gateway.proxy.guards import ANYONE
+    from policies.access import ANYONE
 
     request = None
     if client or model or template:

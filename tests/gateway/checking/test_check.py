@@ -8,9 +8,9 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from audit.stats.forecast import observations_for
 from audit.stats.ring import Ring
 from audit.store.interface import FORMAT_VERSION, Key
-from gateway.checking.outlook import observations_for
 from gateway.cli.main import build_app
 from policies.errors import InputError
 from tests.support.processes import free_port, run_cli

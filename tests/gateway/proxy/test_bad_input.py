@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from audit.live.sample import MAX_SAMPLE_BYTES
+from audit.dialects.bodies import MAX_SAMPLE_BYTES
 from gateway.proxy.admin_link import MAX_BODY_BYTES
 from gateway.proxy.connection import MAX_HEAD_BYTES, MAX_HEADERS, MAX_PIPELINED
 from gateway.proxy.forwarding import MAX_TEMPLATE_NAME

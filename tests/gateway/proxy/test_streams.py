@@ -9,8 +9,8 @@ import time
 import openai
 import pytest
 
+from audit.dialects.bodies import MAX_SAMPLE_BYTES
 from audit.dialects.registry import DIALECTS
-from audit.live.sample import MAX_SAMPLE_BYTES
 from gateway.tap.interface import Decision
 from tests.support.processes import wait_for
 from tests.support.wire import LAST_CHUNK, PATIENCE, STREAM_HEAD, RawClient, chunk, delta, reply, request
