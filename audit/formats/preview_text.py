@@ -6,7 +6,7 @@ from rich.text import Text
 
 from audit.formats.grammar import Grammar
 from audit.formats.preview import Preview, Variant
-from audit.report.whitespace import UNSEEN, visible
+from audit.whitespace import printable, visible
 
 _STYLES = {"fixed": "", "slot": "bold cyan", "repeated": "cyan", "locked": "yellow"}
 _SHOWN_LINES = 4
@@ -32,20 +32,16 @@ def _add_template(text: Text, grammar: Grammar) -> None:
     for each in texts:
         text.append(f"  [{each.role}]\n  " if len(texts) > 1 or each.role == "system" else "  ", "dim")
         for segment in each.segments:
-            text.append(_printable(segment.text).replace("\n", "\n  "), _STYLES[segment.kind])
+            text.append(printable(segment.text).replace("\n", "\n  "), _STYLES[segment.kind])
         text.append("\n")
     text.append("\nLocked\n" if grammar.locks else "", "bold")
     for lock in grammar.locks:
-        text.append(f"  {_printable(lock.text.splitlines()[0])}", "yellow").append(f"  {lock.why}\n")
+        text.append(f"  {printable(lock.text.splitlines()[0])}", "yellow").append(f"  {lock.why}\n")
     text.append("\n")
 
 
-def _printable(text: str) -> str:
-    return UNSEEN.sub(lambda found: found[0] if found[0] in " \n" else visible(found[0]), text)
-
-
 def _add_variant(text: Text, variant: Variant, original: str) -> None:
-    text.append(f"\n\n  {variant.format.id}", "dim").append(f"  {_printable(variant.format.describe())}")
+    text.append(f"\n\n  {variant.format.id}", "dim").append(f"  {printable(variant.format.describe())}")
     unchanged = set(original.splitlines(keepends=True))
     lines = variant.format.display().splitlines(keepends=True)
     for line in ([line for line in lines if line not in unchanged] or lines)[-_SHOWN_LINES:]:

@@ -9,9 +9,9 @@ from audit.reasoning import display as reasoning_wording
 from audit.reasoning.records import RUN_KIND, ReasoningRun, ReasoningSettings
 from audit.report.axis import Axis
 from audit.report.spread_view import flips, scored_formats, short_templates
-from audit.report.whitespace import visible, visible_pieces
 from audit.spread import wording
 from audit.spread.saving import COMPARE_KIND, SPREAD_KIND, unpack
+from audit.whitespace import visible, visible_pieces
 from policies.errors import InputError
 
 MAX_SHOWN_FLIPS = 200

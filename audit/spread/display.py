@@ -7,11 +7,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from audit.report.whitespace import visible, visible_pieces
 from audit.spread import wording
 from audit.spread.analyses import Analyses
 from audit.spread.comparison import ModelComparison
 from audit.spread.records import SpreadResult
+from audit.whitespace import printable, visible, visible_pieces
 
 _SHOWN_FORMATS = 10
 _SHOWN_CHARACTERS = 300
@@ -94,4 +94,4 @@ def _template(template: str) -> Text:
 
 
 def _line(text: str, style: str = "") -> Text:
-    return Text("".join(piece if piece in " \n" else visible(piece) for piece in text), style)
+    return Text(printable(text), style)

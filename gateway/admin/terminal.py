@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audit.report.whitespace import visible, visible_pieces
+from audit.whitespace import printable, visible_pieces
 from gateway.admin import wording
 from gateway.admin.cards import Card, cards_of
 from gateway.admin.views import Count, FormatView, Overview, TemplateDetail, TemplateSummary
@@ -97,5 +97,4 @@ def _with_signs(text: str) -> Text:
 
 
 def _line(text: str, style: str = "") -> Text:
-    """A plain space is the one unseen character that gets no sign."""
-    return Text.assemble((" ".join(map(visible, text.split(" "))), style))
+    return Text.assemble((printable(text, plain=" "), style))

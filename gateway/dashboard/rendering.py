@@ -12,7 +12,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, Stric
 from audit.live.reasons import explain
 from audit.reasoning.wording import MITIGATION
 from audit.report.axis import Axis
-from audit.report.whitespace import visible_pieces
+from audit.whitespace import visible_pieces
 from gateway import quantities
 from gateway.admin import wording
 from gateway.admin.cards import cards_of

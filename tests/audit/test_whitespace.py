@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.report.whitespace import Piece, visible, visible_pieces
+from audit.whitespace import Piece, visible, visible_pieces
 
 
 def test_each_kind_of_whitespace_has_its_sign():

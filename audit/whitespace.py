@@ -31,3 +31,8 @@ def visible_pieces(text: str, *, keep_lines: bool = False) -> list[Piece]:
 def visible(text: str, *, keep_lines: bool = False) -> str:
     """The text with a sign for each unseen character. It is safe to print to a terminal."""
     return "".join(piece.text for piece in visible_pieces(text, keep_lines=keep_lines))
+
+
+def printable(text: str, plain: str = " \n") -> str:
+    """The same for prose, in which the characters of `plain` need no sign."""
+    return UNSEEN.sub(lambda found: found[0] if found[0] in plain else visible(found[0]), text)
