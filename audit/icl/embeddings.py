@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from audit.answers.meaning.hosted import MAX_EMBEDDED_CHARS
 from audit.icl.settings import RetrieverSettings
 from audit.models.address import Address
+from audit.models.cache import OnProgress
 from audit.models.opening import local_revision, open_post
 from audit.models.rejections import Rejected
+from audit.models.saved_answers import SavedAnswers
 from audit.models.service import CallFailed
-from audit.offline.cache import OnProgress
 from audit.offline.loops import run_to_end
-from audit.offline.saved_answers import SavedAnswers
 from audit.offline.text import FilePath
 from policies.errors import RunError, require_local_extra
 

@@ -15,9 +15,9 @@ from audit.icl.results import ArmPlan, Evaluation, summarise
 from audit.icl.retrievers.pool import Pool, Selection
 from audit.icl.retrievers.registry import RETRIEVERS, check_index, retrieve, retriever_name
 from audit.icl.settings import EvalSettings
+from audit.models.cache import unwrapped
 from audit.models.interface import Model
 from audit.models.local.model import LocalModel
-from audit.offline.cache import unwrapped
 from policies.errors import InputError
 
 MAX_ARMS = 200

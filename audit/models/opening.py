@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from os import PathLike
 from pathlib import Path
 
 from audit.models.address import Address
+from audit.models.cache import CachedModel, OnProgress
 from audit.models.endpoint import Endpoint
 from audit.models.interface import DEFAULT_CONCURRENCY, ApiChoice, Model
 from audit.models.remote import RemoteModel
 from audit.models.service import Post
-from audit.offline.cache import CachedModel, OnProgress
-from audit.offline.text import FilePath
 from policies.errors import require_local_extra
 
 
@@ -21,7 +21,7 @@ def open_model(
     api_key_env: str | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
     api: ApiChoice = "auto",
-    cache_dir: FilePath | None = None,
+    cache_dir: str | PathLike[str] | None = None,
     on_progress: OnProgress | None = None,
 ) -> CachedModel:
     """Without `base_url`, the name is a hub name or a folder. Use the result in a `with` block.

@@ -1,1 +1,1 @@
-"""What all offline commands share: reading files, caching answers and saving runs."""
+"""What all offline commands share: reading files and saving runs."""

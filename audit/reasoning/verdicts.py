@@ -11,8 +11,8 @@ import msgspec
 
 from audit.models.interface import DEFAULT_CONCURRENCY
 from audit.models.opening import open_post
+from audit.models.saved_answers import SavedAnswers
 from audit.offline.loops import run_to_end
-from audit.offline.saved_answers import SavedAnswers
 from audit.reasoning.probes import Item
 from audit.reasoning.records import Transcript
 from audit.scorers.interface import Turn

@@ -6,9 +6,9 @@ from typing import cast
 
 import numpy as np
 
+from audit.models.cache import CachedModel, unwrapped
 from audit.models.interface import Failure, Model, ModelInput
 from audit.models.remote import RemoteModel
-from audit.offline.cache import CachedModel, unwrapped
 from audit.spread.analyses import Analyses, analyse
 from audit.spread.evaluation import Case, Evaluator, cases_of
 from audit.spread.records import FormatResult, Pick, SpreadResult, common_table, row_means

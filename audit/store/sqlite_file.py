@@ -2,12 +2,12 @@
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from audit.sqlite_wal import switch_to_wal
 from audit.store.interface import FORMAT_VERSION, Outcome, StoreDamaged, StoreTooNew, StoreUnavailable
 
 BUSY_SECONDS = 5
@@ -112,7 +112,7 @@ class SqliteFile:
             raise self._damaged("it is the database of another program")
         self._path.chmod(0o600)  # The log and its index take their mode from this file.
         connection.execute(f"PRAGMA page_size = {PAGE_BYTES}")
-        switch_to_wal(connection)
+        switch_to_wal(connection, BUSY_SECONDS)
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             if not self._version(connection):
@@ -129,16 +129,3 @@ class SqliteFile:
         connection, self._connection = self._connection, None
         if connection is not None:
             connection.close()
-
-
-def switch_to_wal(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for the lock that this takes, and processes often start together."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)

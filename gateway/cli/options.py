@@ -12,8 +12,8 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from audit.models.cache import CachedModel, CallCounts
 from audit.models.interface import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, MAX_SEED, ApiChoice
-from audit.offline.cache import CachedModel, CallCounts
 from audit.offline.runs import check_writable, encode_json
 
 DEFAULT_CACHE_DIR = Path(".spreadgate/cache")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from audit.offline.cache import CachedModel
+from audit.models.cache import CachedModel
 from spreadgate import GenerationRequest, read_run, render_report
 from tests.support.gateway import Gateway
 from tests.support.processes import run_cli, wait_for

@@ -1,11 +1,11 @@
 """The response cache's file: answers by key, in SQLite, shared safely between runs."""
 
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from audit.sqlite_wal import switch_to_wal
 from policies.errors import InputError, RunError
 
 FORMAT_VERSION = 1
@@ -45,24 +45,12 @@ class SavedAnswers:
         if version > FORMAT_VERSION:
             self.close()
             raise InputError(self._complaint(f"a newer release wrote it, in format version {version}"))
-        self._use_write_ahead_log()
+        switch_to_wal(self._connection, _BUSY_SECONDS)
         self._connection.executescript(f"""
             PRAGMA synchronous = NORMAL;
             CREATE TABLE IF NOT EXISTS answers (key BLOB PRIMARY KEY, answer BLOB NOT NULL);
             PRAGMA user_version = {FORMAT_VERSION};
         """)
-
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for this switch when two runs create the file at the same moment."""
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -20,8 +21,7 @@ from audit.models.interface import (
     OnResult,
     ScoringRequest,
 )
-from audit.offline.saved_answers import SavedAnswers
-from audit.offline.text import FilePath
+from audit.models.saved_answers import SavedAnswers
 
 Request = TypeVar("Request", GenerationRequest, ScoringRequest)
 Answer = TypeVar("Answer", Generation, Likelihoods)
@@ -49,7 +49,7 @@ class CachedModel:
     def __init__(
         self,
         model: Model,
-        cache_dir: FilePath | None = None,
+        cache_dir: str | PathLike[str] | None = None,
         identity: str = "",
         on_progress: OnProgress | None = None,
     ) -> None:

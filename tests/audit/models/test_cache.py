@@ -7,7 +7,7 @@ from aiohttp import web
 
 from audit.models.interface import Failure, GenerationRequest, Message
 from audit.models.opening import open_model
-from audit.offline.saved_answers import FILE_NAME, FORMAT_VERSION
+from audit.models.saved_answers import FILE_NAME, FORMAT_VERSION
 from policies.errors import InputError, RunError
 
 REQUESTS = [GenerationRequest(f"prompt {number}", 5) for number in range(10)]
