@@ -31,7 +31,7 @@ class AdminHost:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if self._app is None:
-            admin = await asyncio.to_thread(import_module, "gateway.admin.app")
+            admin = await asyncio.to_thread(import_module, "gateway.serving.admin_app")
             self._app = self._app or admin.create_admin_app(self._config, self._store, self._traffic_metrics)
         await self._app(scope, receive, send)
 

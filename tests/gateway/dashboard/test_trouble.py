@@ -15,9 +15,9 @@ from audit.stats.reading import Reading
 from audit.store.opening import open_store
 from audit.templates.pattern import Slot
 from audit.templates.template import Template, TextPattern
-from gateway.admin.app import create_admin_app
 from gateway.admin.views import WORKER_SILENT_SECONDS
 from gateway.dashboard.marking import MAX_SHOWN_CHARACTERS
+from gateway.serving.admin_app import create_admin_app
 from policies.config.root import Config
 from tests.support.redis import RedisServer
 

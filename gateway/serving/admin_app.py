@@ -1,4 +1,4 @@
-"""The routes beside the proxy path. The proxy has checked who is asking before any of them runs."""
+"""`/metrics`, the JSON API and the dashboard as one app. The proxy has already checked who is asking."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,15 +6,13 @@ from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from audit.formats.format import ORIGINAL
 from audit.store.interface import Store, StoreUnavailable
-from gateway.admin import views
+from gateway.admin.routes import api_routes
 from gateway.admin.service import AdminService
 from gateway.dashboard.rendering import Pages
 from gateway.dashboard.routes import dashboard_routes, wants_page
@@ -24,10 +22,6 @@ from policies.config.root import Config
 EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # A frozen store must not cost Prometheus the traffic metrics, which say that it is down.
 METRICS_PATIENCE_SECONDS = 3
-
-
-class Pin(BaseModel):
-    format: str
 
 
 def create_admin_app(
@@ -42,7 +36,7 @@ def create_admin_app(
         docs_url=None,
         redoc_url=None,
     )
-    app.include_router(_api(service))
+    app.include_router(api_routes(service))
     app.include_router(dashboard_routes(service, pages))
     for kind in (Refusal, StoreUnavailable, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, partial(_as_error_reply, pages))
@@ -55,40 +49,6 @@ def create_admin_app(
         return Response(await traffic_metrics() + audit, media_type=EXPOSITION_TYPE)
 
     return app
-
-
-def _api(service: AdminService) -> APIRouter:
-    """A template's name may hold a slash."""
-    router = APIRouter(prefix="/api/templates")
-
-    @router.get("")
-    @router.get("/", include_in_schema=False)
-    async def list_templates() -> views.Overview:
-        return await service.overview()
-
-    @router.get("/{template_id:path}")
-    async def show_template(template_id: str) -> views.TemplateDetail:
-        return await service.detail(template_id)
-
-    @router.post("/{template_id:path}/pin")
-    async def pin(template_id: str, body: Pin) -> views.TemplateDetail:
-        """Rewrite live requests into this format until released."""
-        await service.pin(template_id, body.format)
-        return await service.detail(template_id)
-
-    @router.post("/{template_id:path}/revert")
-    async def revert(template_id: str) -> views.TemplateDetail:
-        """Keep the original format until released."""
-        await service.pin(template_id, ORIGINAL)
-        return await service.detail(template_id)
-
-    @router.post("/{template_id:path}/release")
-    async def release(template_id: str) -> views.TemplateDetail:
-        """Let the audit decide again."""
-        await service.release(template_id)
-        return await service.detail(template_id)
-
-    return router
 
 
 def _as_refusal(error: Exception) -> Refusal:
