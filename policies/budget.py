@@ -34,7 +34,7 @@ class Reservation(msgspec.Struct, frozen=True, array_like=True):
     time: float
 
 
-class Refusal(NamedTuple):
+class Denial(NamedTuple):
     limit: str
     # The limit is reached; or pacing holds the rest back; or the rest is kept for other spenders.
     reason: Literal["spent", "pace", "share"]
@@ -43,13 +43,13 @@ class Refusal(NamedTuple):
 
 def reserve(
     accounts: Sequence[Account], spender: str, cost: Cost, now: float, settled: bool = False
-) -> Reservation | Refusal:
-    """Takes `cost` from every account or from none. A refusal changes the ledgers too: it records demand."""
+) -> Reservation | Denial:
+    """Takes `cost` from every account or from none. A denial changes the ledgers too: it records demand."""
     key = spender_id(spender)
     now = catch_up(accounts, now)
-    refusals = [refusal for account in accounts for refusal in ask(account, key, cost, settled)]
-    if refusals:
-        return max(refusals, key=lambda refusal: refusal.retry_seconds)
+    denials = [denial for account in accounts for denial in ask(account, key, cost, settled)]
+    if denials:
+        return max(denials, key=lambda denial: denial.retry_seconds)
     for ledger, budget in accounts:
         charge(ledger, amounts(cost))
         ledger.recent[int(now)] = ledger.recent.get(int(now), 0) + cost.calls
@@ -91,35 +91,35 @@ def catch_up(accounts: Sequence[Account], now: float) -> float:
     return now
 
 
-def ask(account: Account, key: str, cost: Cost, settled: bool) -> list[Refusal]:
+def ask(account: Account, key: str, cost: Cost, settled: bool) -> list[Denial]:
     ledger, budget = account
     spender = check_in(ledger.spenders, key, ledger.clock, settled)
     spender.minute.ask(cost.calls)
     spender.day.ask(day_part(budget, cost))
-    if refusals := list(shortfalls(account, cost, Holdback())):
-        return refusals
+    if denials := list(shortfalls(account, cost, Holdback())):
+        return denials
     hours = 1.0 if budget.pace else max(1.0, ledger.seconds_left_today / HOUR)
     kept = holdback(spender, ledger.spenders.values(), ledger.clock, hours)
-    return [Refusal(short.limit, "share", SHARE_RETRY_SECONDS) for short in shortfalls(account, cost, kept)]
+    return [Denial(short.limit, "share", SHARE_RETRY_SECONDS) for short in shortfalls(account, cost, kept)]
 
 
-def shortfalls(account: Account, cost: Cost, kept: Holdback) -> Iterator[Refusal]:
+def shortfalls(account: Account, cost: Cost, kept: Holdback) -> Iterator[Denial]:
     ledger, budget = account
     excess = sum(ledger.recent.values()) + cost.calls + kept.calls - budget.calls_per_minute
     if excess > 0:
-        yield Refusal(PER_MINUTE, "spent", seconds_to_free(ledger, excess))
+        yield Denial(PER_MINUTE, "spent", seconds_to_free(ledger, excess))
     wanted = amounts(cost)
     for name, limit in daily_limits(budget).items():
         if not wanted[name]:
             continue
         need = wanted[name] + kept.day_part * limit
         if ledger.used.get(name, 0.0) + need > limit * (1 + ROUNDING):
-            yield Refusal(name, "spent", ledger.seconds_left_today)
+            yield Denial(name, "spent", ledger.seconds_left_today)
         elif budget.pace:
             # What is larger than the burst may go once pacing has caught up with all before it.
             excess = ledger.ahead.get(name, 0.0) - max(0.0, BURST * limit - need)
             if excess > limit * ROUNDING:
-                yield Refusal(name, "pace", min(excess / pace_of(limit), ledger.seconds_left_today))
+                yield Denial(name, "pace", min(excess / pace_of(limit), ledger.seconds_left_today))
 
 
 def seconds_to_free(ledger: Ledger, calls: float) -> float:

@@ -21,7 +21,7 @@ GRACE_SECONDS = 10
 PAUSES = 4
 
 
-class Tally(msgspec.Struct, array_like=True):
+class Demand(msgspec.Struct, array_like=True):
     """Amounts that fade with time, so that they tell of the recent past."""
 
     asked: float = 0.0
@@ -41,9 +41,9 @@ class Spender(msgspec.Struct, array_like=True):
     settled: bool = False
     longest_pause: float = 0.0
     # In calls.
-    minute: Tally = msgspec.field(default_factory=Tally)
+    minute: Demand = msgspec.field(default_factory=Demand)
     # In parts of a day's budget, by whichever limit the spender strains most.
-    day: Tally = msgspec.field(default_factory=Tally)
+    day: Demand = msgspec.field(default_factory=Demand)
 
     @property
     def weight(self) -> float:
@@ -107,10 +107,10 @@ def holdback(spender: Spender, everyone: Iterable[Spender], now: float, hours: f
     return Holdback(room_for(minute), room_for(day))
 
 
-def claim(fair_share: float, tally: Tally, demand: float) -> tuple[float, float]:
+def claim(fair_share: float, other: Demand, wanted: float) -> tuple[float, float]:
     """How far a spender would catch up, and what it takes at a time."""
-    behind = fair_share - tally.got
-    return (min(behind, demand), tally.last_ask) if behind > tally.last_ask / 2 else (0.0, 0.0)
+    behind = fair_share - other.got
+    return (min(behind, wanted), other.last_ask) if behind > other.last_ask / 2 else (0.0, 0.0)
 
 
 def room_for(claims: list[tuple[float, float]]) -> float:

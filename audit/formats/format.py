@@ -24,7 +24,7 @@ Reason = Literal[
 ]
 
 
-class Refusal(msgspec.Struct, frozen=True):
+class Objection(msgspec.Struct, frozen=True):
     """Why one request is left as it is in one format."""
 
     reason: Reason
@@ -62,14 +62,14 @@ class Format(msgspec.Struct, frozen=True, kw_only=True):
     def display(self) -> str:
         return display_texts(self.texts)
 
-    def objection(self, slots: Sequence[Slot], values: Sequence[str]) -> Refusal | None:
+    def objection(self, slots: Sequence[Slot], values: Sequence[str]) -> Objection | None:
         """Why this data cannot go in these slots."""
         for slot, value in zip(slots, values, strict=True):
             if slot.one_line and ("\n" in value or "\r" in value):
-                return Refusal("line_break_in_value")
+                return Objection("line_break_in_value")
             for string in self.forbidden:
                 if string in value:
-                    return Refusal("delimiter_in_data")
+                    return Objection("delimiter_in_data")
         return None
 
 
@@ -79,52 +79,54 @@ def _quoted(value: str) -> str:
 
 def rewrite(
     template: Template, layout: Format, prompt: Prompt, match: Match
-) -> dict[TextPath, str] | Refusal:
+) -> dict[TextPath, str] | Objection:
     """The texts that change, for `with_texts`."""
     if (layout.template_id, layout.template_version) != (template.id, template.version):
-        return Refusal("other_template")
+        return Objection("other_template")
     if layout.id == ORIGINAL:
         return {}
-    if refusal := _objection_to_request(template, layout, prompt, match):
-        return refusal
+    if objection := _objection_to_request(template, layout, prompt, match):
+        return objection
     changed = {}
     for place in match.placed:
         old, new, text = template.texts[place.pattern], layout.texts[place.pattern], prompt.texts[place.text]
         if new != old:
             written = _rewrite_text(old, new, layout, text.text, place.split)
-            if isinstance(written, Refusal):
+            if isinstance(written, Objection):
                 return written
             if any(written.count(stop) != text.text.count(stop) for stop in prompt.stop):
-                return Refusal("stop_sequence")
+                return Objection("stop_sequence")
             changed[text.path] = written
     return changed
 
 
-def _objection_to_request(template: Template, layout: Format, prompt: Prompt, match: Match) -> Refusal | None:
+def _objection_to_request(
+    template: Template, layout: Format, prompt: Prompt, match: Match
+) -> Objection | None:
     if match.ambiguous:
-        return Refusal("ambiguous_request")
+        return Objection("ambiguous_request")
     if not set(template.schema_keys).issuperset(prompt.schema_keys):
-        return Refusal("other_schema")
+        return Objection("other_schema")
     replies = "".join([f"\n{text.text}" for text in prompt.texts if text.role == "assistant"])
     if replies and any(f"\n{head}" in replies for head in layout.old_heads):
-        return Refusal("label_in_reply")
+        return Objection("label_in_reply")
     return None
 
 
 def _rewrite_text(
     old: TextPattern, new: TextPattern, layout: Format, text: str, split: Split
-) -> str | Refusal:
+) -> str | Objection:
     if interleave(unroll(old.pattern, split.counts)[0], split.values) != text:
-        return Refusal("other_template")
+        return Objection("other_template")
     try:
         fixed, slots = unroll(new.pattern, split.counts)
     except OutOfNumbers:
-        return Refusal("too_many_items")
-    if refusal := layout.objection(slots, split.values):
-        return refusal
+        return Objection("too_many_items")
+    if objection := layout.objection(slots, split.values):
+        return objection
     written = interleave(fixed, split.values)
     # The new text must give back the same data, and in one way only.
     if split_text(new.pattern, written) != split:
-        return Refusal("ambiguous_request")
+        return Objection("ambiguous_request")
     ends_in_empty_field = split.values[-1:] == ("",) and not fixed[-1]
     return written.rstrip() + text[len(text.rstrip()) :] if ends_in_empty_field else written

@@ -7,7 +7,7 @@ import msgspec
 
 from audit.dialects.base import Body, Prompt, with_texts
 from audit.formats.candidates import live_candidates, sample_formats
-from audit.formats.format import Format, Refusal, rewrite
+from audit.formats.format import Format, Objection, rewrite
 from audit.formats.grammar import Grammar, NoChange
 from audit.templates.inference import infer
 from audit.templates.matching import Match, match
@@ -94,7 +94,7 @@ def _variants(
     ][:_TRIED]
 
     def suits_one(layout: Format) -> bool:
-        return any(not isinstance(rewrite(template, layout, *request), Refusal) for request in clear)
+        return any(not isinstance(rewrite(template, layout, *request), Objection) for request in clear)
 
     if not clear:
         return []
@@ -110,7 +110,7 @@ def _variant(
 ) -> Variant:
     variant = Variant(layout, [], [])
     for (body, prompt), found in zip(requests, matches, strict=True):
-        texts = rewrite(template, layout, prompt, found) if found else Refusal("other_template")
-        variant.requests.append(body if isinstance(texts, Refusal) else with_texts(body, texts))
-        variant.unchanged.append(texts.reason if isinstance(texts, Refusal) else None)
+        texts = rewrite(template, layout, prompt, found) if found else Objection("other_template")
+        variant.requests.append(body if isinstance(texts, Objection) else with_texts(body, texts))
+        variant.unchanged.append(texts.reason if isinstance(texts, Objection) else None)
     return variant

@@ -17,7 +17,7 @@ class Skip(Unreadable):
     """A readable sample that an audit passes over."""
 
 
-class Route(NamedTuple):
+class Destination(NamedTuple):
     """Where a live request was answered. Its shadow calls go nowhere else."""
 
     upstream: str
@@ -38,7 +38,7 @@ class Call(NamedTuple):
 @dataclass(frozen=True)
 class Exchange:
     sample: Sample
-    route: Route
+    destination: Destination
     prompt: Prompt
     reply: Reply
     # The app's request, made fit to send again.
@@ -57,12 +57,12 @@ class Exchange:
             reply = dialect.read_reply(inflate(sample.reply, sample.reply_encoding), sample.streamed)
         except Unreadable as error:
             raise Unreadable(side_effect or error.reason) from error
-        route = Route(sample.upstream, sample.model, dialect, sample.path, sample.headers)
-        return cls(sample, route, prompt, reply, dialect.as_shadow(request, reply), side_effect)
+        destination = Destination(sample.upstream, sample.model, dialect, sample.path, sample.headers)
+        return cls(sample, destination, prompt, reply, dialect.as_shadow(request, reply), side_effect)
 
     def call(self, kind: str, body: Body, extra_tokens: int = 0) -> Call:
         """A variant of the request. `extra_tokens` is how much longer its reply may be, if it has no cap."""
-        dialect = self.route.dialect
+        dialect = self.destination.dialect
         live = self.reply.usage or Usage(tokens_in(self.sample.request), tokens_in(self._reply_text()))
         # Each added byte may be a token, and another casing may split words differently.
         growth = max(0, _size(dialect.read_prompt(body)) - _size(self.prompt))

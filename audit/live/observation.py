@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from audit.live.evidence import Evidence
-from audit.live.exchange import Route
+from audit.live.exchange import Destination
 from audit.live.purse import Purse
 from audit.live.records import Example
 from audit.live.subject import Standing, Subject, Track
@@ -47,10 +47,10 @@ class Service(NamedTuple):
     model: str | None
 
 
-def services_of(route: Route, grader: Compare | ScorerChoice | None) -> list[Service]:
+def services_of(destination: Destination, grader: Compare | ScorerChoice | None) -> list[Service]:
     """The audited model, and the scorer or comparer if it is hosted. Both may be on one upstream."""
     hosted = [Service(grader.upstream, grader.model)] if grader and grader.upstream else []
-    return [*hosted, Service(route.upstream, route.model)]
+    return [*hosted, Service(destination.upstream, destination.model)]
 
 
 class Audit(ABC):

@@ -98,7 +98,7 @@ class Pipeline:
         subject, profile = await update(
             store, admission.keys, lambda changes: admission.apply(changes, time.time())
         )
-        self.prober.notice(subject, policy, exchange.route, template)
+        self.prober.notice(subject, policy, exchange.destination, template)
         return Case(exchange, found, policy, subject, profile)
 
     def _within_caps(self, bare: Subject) -> Subject:

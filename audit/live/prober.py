@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from audit.live.audits.probes import ProbeAudit
-from audit.live.exchange import Route
+from audit.live.exchange import Destination
 from audit.live.graders import Graders
 from audit.live.observer import Observer
 from audit.live.subject import SUBJECTS, Subject, subject_id
@@ -34,7 +34,7 @@ MAX_TARGETS = 500
 class Target:
     subject: Subject
     policy: Policy
-    route: Route
+    destination: Destination
     system: str
     last_used: float
 
@@ -50,19 +50,21 @@ class Prober:
         }
         self._probes = {settings: _load(settings) for settings in wanted}
 
-    def notice(self, live: Subject, policy: Policy, route: Route, template: Template | None) -> None:
+    def notice(
+        self, live: Subject, policy: Policy, destination: Destination, template: Template | None
+    ) -> None:
         """Live traffic has just used this model."""
         settings = policy.audit.probes
         if not self._probes.get(settings):
             return
         system = (template.system_prompt() or "") if template and settings.system_prompt else ""
         client, label = (live.client, live.template) if system else ("", "")
-        name = subject_id(client, label, route.model, settings.benchmark, settings.path or "")
+        name = subject_id(client, label, destination.model, settings.benchmark, settings.path or "")
         subject = Subject(
-            name, client, label, route.model, settings.benchmark, version=live.version if system else 0
+            name, client, label, destination.model, settings.benchmark, version=live.version if system else 0
         )
         if name in self._targets or len(self._targets) < MAX_TARGETS:
-            self._targets[name] = Target(subject, policy, route, system, time.time())
+            self._targets[name] = Target(subject, policy, destination, system, time.time())
             if name not in self._tasks:
                 self._tasks[name] = asyncio.create_task(self._keep_probing(name))
 
@@ -107,7 +109,7 @@ class Prober:
         judge = (
             self._graders.scorer(settings.reasoning) if settings.reasoning.scorer.kind == "judge" else None
         )
-        audit = ProbeAudit(item, target.route, target.system, settings, config.prices, judge)
+        audit = ProbeAudit(item, target.destination, target.system, settings, config.prices, judge)
         await self._observer.observe(
             Ticket(config, target.policy, audit, target.subject.id, secrets.token_hex(12))
         )

@@ -8,7 +8,7 @@ import msgspec
 
 from audit.dialects.base import Body, Reply, Unreadable, Usage
 from audit.dialects.bodies import read_body
-from audit.live.exchange import Call, Route, tokens_in
+from audit.live.exchange import Call, Destination, tokens_in
 from audit.live.records import Pause
 from audit.live.shadow import ShadowClient, ShadowFailed
 from audit.models.service import CallFailed, Post
@@ -60,20 +60,22 @@ class Purse:
         self.reached_a_model = False
         self.forbidden = False
 
-    async def ask(self, route: Route, call: Call) -> Reply | None:
+    async def ask(self, destination: Destination, call: Call) -> Reply | None:
         """The model's reply, or None if the call failed."""
 
         def read(content: bytes) -> tuple[Reply, Usage | None, bool]:
-            reply = route.dialect.read_reply(content, streamed=False)
+            reply = destination.dialect.read_reply(content, streamed=False)
             return reply, reply.usage, reply.finish == "filtered"
 
         try:
-            return await self._send(route.upstream, route.model, route.path, route.headers, call, read)
+            return await self._send(
+                destination.upstream, destination.model, destination.path, destination.headers, call, read
+            )
         except CallFailed as error:
             return Reply(finish="filtered") if isinstance(error, ShadowFailed) and error.filtered else None
 
-    async def ask_all(self, route: Route, calls: Sequence[Call]) -> list[Reply | None]:
-        return await asyncio.gather(*(self.ask(route, call) for call in calls))
+    async def ask_all(self, destination: Destination, calls: Sequence[Call]) -> list[Reply | None]:
+        return await asyncio.gather(*(self.ask(destination, call) for call in calls))
 
     def service(self, upstream: str | None, model: str | None) -> Post | None:
         """The way to a hosted scorer or comparer, where the policy names one."""

@@ -15,7 +15,7 @@ from audit.live.subject import SUBJECTS, TOO_NOISY, Standing, Subject
 from audit.live.tables import Changes
 from audit.stats.ring import BUCKET_SIZE, BUCKETS
 from audit.store.interface import Key
-from policies.budget import Refusal, Reservation, reserve, settle
+from policies.budget import Denial, Reservation, reserve, settle
 from policies.config.root import Config
 from policies.cost import Cost, price_of
 from policies.ledger import PER_MINUTE
@@ -113,8 +113,8 @@ class Ticket:
         settled = _is_settled(standing, plan)
         reservation = reserve(accounts, self.lane, plan.cost, now, settled)
         self.budgets.save(changes, accounts)
-        if isinstance(reservation, Refusal):
-            return _refused(reservation, settled)
+        if isinstance(reservation, Denial):
+            return _denied(reservation, settled)
         buckets = {measure: evidence.ring(measure).launch() for measure in plan.measures}
         standing.launched_at = now
         subject.standings[self.audit.track] = standing
@@ -175,12 +175,12 @@ class Ticket:
         changes.put(SUBJECTS, subject.id, subject)
 
 
-def _refused(refusal: Refusal, settled: bool) -> Passed:
+def _denied(denial: Denial, settled: bool) -> Passed:
     """A track that has had its share does not wait: that would keep the sample from the tracks after it."""
-    is_share = refusal.reason == "share"
+    is_share = denial.reason == "share"
     if settled:
         return Passed("settled" if is_share else "budget")
-    return Passed("budget", None if is_share and refusal.limit != PER_MINUTE else refusal.retry_seconds)
+    return Passed("budget", None if is_share and denial.limit != PER_MINUTE else denial.retry_seconds)
 
 
 def _is_settled(standing: Standing, plan: Plan) -> bool:

@@ -21,21 +21,21 @@ from gateway.tap.interface import MAX_FEEDBACK_BYTES, Tap
 from policies.access import is_restricted
 from policies.config.traffic import Client
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 RequestLog = Callable[[Mapping[str, object]], None]
 
 
 class ProxyApp:
     def __init__(
-        self, setup: Setup, tap: Tap, meter: TrafficMeter, folder: Path, log: RequestLog | None
+        self, setup: Setup, tap: Tap, meter: TrafficMeter, folder: Path, request_log: RequestLog | None
     ) -> None:
         self.setup = setup
         self.open_requests = 0
         self.admin = admin_link.AdminLink(folder)
         self._tap = tap
         self._meter = meter
-        self._log = log
+        self._request_log = request_log
         self._ids = request_ids()
         self._intake = Intake()
         self._rates = RateLimits(folder)
@@ -50,7 +50,7 @@ class ProxyApp:
                 drop_frames(refusal)
                 await exchange.refuse(refusal)
             except Exception:
-                logger.exception("a request failed", extra={"fields": {"request_id": exchange.id}})
+                log.exception("a request failed", extra={"fields": {"request_id": exchange.id}})
                 await exchange.refuse(Refusal(502, "gateway_error", "The gateway failed; see its log."))
         except asyncio.CancelledError:
             exchange.status = CLIENT_LEFT
@@ -60,8 +60,8 @@ class ProxyApp:
             if path:
                 seconds = monotonic() - exchange.started
                 self._meter.record(exchange, path.endpoint, seconds)
-                if self._log:
-                    self._log(exchange.summary(path.endpoint, seconds))
+                if self._request_log:
+                    self._request_log(exchange.summary(path.endpoint, seconds))
 
     async def _serve_own(self, exchange: Exchange) -> None:
         if exchange.path == "/readyz" and self.setup.loading:

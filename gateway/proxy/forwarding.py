@@ -21,7 +21,7 @@ from gateway.tap.interface import NOT_SAMPLED, Tap
 from policies.routing import MAX_BACKOFF_SECONDS, RETRY_STATUSES, Plan, Stop
 from policies.upstreams import without_credentials
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 STRAIN_SECONDS = 5.0
 MAX_STRAIN_SECONDS = 3600.0
@@ -166,7 +166,7 @@ class Forwarding:
             was_open = upstream.circuit.is_open
             upstream.circuit.failed(monotonic())
             if upstream.circuit.is_open and not was_open:
-                logger.warning("the breaker of upstream %r is open", upstream.name)
+                log.warning("the breaker of upstream %r is open", upstream.name)
 
     def _conclude(self, relay: Relay | None, outcome: str) -> None:
         if relay:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import Any
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 FIRST_PAUSE_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 30.0
@@ -50,7 +50,7 @@ async def keep_running(name: str, run_once: Callable[[], Awaitable[int]]) -> Non
             fate = f"could not be started ({error.strerror})"
         if monotonic() - began > LONGEST_PAUSE_SECONDS:
             pause = FIRST_PAUSE_SECONDS
-        logger.error("%s %s; restarting it in %g s", name, fate, pause)
+        log.error("%s %s; restarting it in %g s", name, fate, pause)
         await asyncio.sleep(pause)
         pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 

@@ -12,7 +12,7 @@ from policies.config.root import Config
 from policies.config.traffic import LocalOptions
 from policies.errors import InputError, RunError, require_local_extra
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
 POLL_SECONDS = 0.1
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
         return [self.name, *(f"{flag}={value}" for flag, value in flags.items() if value), *trust]
 
 
-class LocalModel:
+class ModelProcess:
     def __init__(self, choice: Choice, on_change: Callable[[], None]) -> None:
         with socket.create_server((HOST, 0)) as probe:
             self.port: int = probe.getsockname()[1]
@@ -41,7 +41,7 @@ class LocalModel:
         self.task = asyncio.create_task(keep_running(f"the local model {self._name}", self._run_once))
 
     async def _run_once(self) -> int:
-        logger.info("loading the local model %s", self._name)
+        log.info("loading the local model %s", self._name)
         pipe = asyncio.subprocess.PIPE
         async with child("gateway.local_server", *self._arguments, stderr=pipe) as process:
             watching = asyncio.create_task(self._watch_loading())
@@ -57,14 +57,14 @@ class LocalModel:
                 raise InputError(last_words)
             raise RunError(f"the local model {self._name} ended with code {code} while loading: {last_words}")
         if not was_loaded:
-            logger.error("the local model %s could not be loaded again: %s", self._name, last_words)
+            log.error("the local model %s could not be loaded again: %s", self._name, last_words)
         self._on_change()
         return code
 
     async def _watch_loading(self) -> None:
         while not await self._is_healthy():  # noqa: ASYNC110
             await asyncio.sleep(POLL_SECONDS)
-        logger.info("the local model %s is loaded", self._name)
+        log.info("the local model %s is loaded", self._name)
         self._has_loaded = True
         self.loaded.set()
         self._on_change()
@@ -92,7 +92,7 @@ class LocalModels:
 
     def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
         self._on_change = on_change
-        self._models: dict[Choice, LocalModel] = {}
+        self._models: dict[Choice, ModelProcess] = {}
 
     def start(self, config: Config) -> Config:
         """The config with a `base_url` beside each `local_model`. The models go on loading."""
@@ -100,7 +100,7 @@ class LocalModels:
         for name, choice in _choices(config).items():
             require_local_extra(f"the local model {choice.name}")
             if choice not in self._models:
-                self._models[choice] = LocalModel(choice, self._on_change)
+                self._models[choice] = ModelProcess(choice, self._on_change)
             base_url = f"http://{HOST}:{self._models[choice].port}/v1"
             upstreams[name] = upstreams[name].model_copy(update={"base_url": base_url})
         return config.model_copy(update={"upstreams": upstreams})

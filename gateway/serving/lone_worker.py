@@ -10,7 +10,7 @@ from gateway.checking.surroundings import try_store
 from gateway.serving.local_models import with_local_models
 from policies.config.root import Config
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 async def work_until_stopped(config: Config) -> None:
@@ -24,5 +24,5 @@ async def work_until_stopped(config: Config) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        logger.info("the audit worker is running")
+        log.info("the audit worker is running")
         await run_worker(reachable, stop)

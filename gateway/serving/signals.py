@@ -10,7 +10,7 @@ from gateway.serving.supervisor import Supervisor
 from policies.config.root import Config
 from policies.errors import SpreadgateError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 async def serve_until_stopped(gateway: Supervisor, read_config: Callable[[], Config]) -> None:
@@ -19,9 +19,7 @@ async def serve_until_stopped(gateway: Supervisor, read_config: Callable[[], Con
     serving = asyncio.create_task(_serve(gateway, read_config, reload_wanted))
 
     def stop() -> None:
-        logger.info(
-            "stopping at once" if serving.cancelling() else "stopping once open requests have finished"
-        )
+        log.info("stopping at once" if serving.cancelling() else "stopping once open requests have finished")
         serving.cancel()
 
     loop = asyncio.get_running_loop()
@@ -42,7 +40,7 @@ async def _serve(
                 await gateway.reload(read_config())
             except SpreadgateError as error:
                 gateway.last_reload_succeeded = False
-                logger.error("the config was not reloaded, and the old one stays: %s", error)
+                log.error("the config was not reloaded, and the old one stays: %s", error)
             else:
                 gateway.last_reload_succeeded = True
-                logger.info("the config was reloaded")
+                log.info("the config was reloaded")

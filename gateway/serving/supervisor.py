@@ -22,7 +22,7 @@ from policies.config.root import Config
 from policies.config.traffic import host_and_port
 from policies.errors import InputError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 NEED_RESTART = ("listen", "store", "redis", "data_dir")
 # A Unix socket's path may have about 100 bytes.
@@ -67,7 +67,7 @@ class Supervisor:
             await self._proxies_answered()
             await self._restart_audit_worker()
             self._stack = stack.pop_all()
-        logger.info("ready on %s", self.url, extra={"fields": {"url": self.url, "workers": self._workers}})
+        log.info("ready on %s", self.url, extra={"fields": {"url": self.url, "workers": self._workers}})
         return self
 
     async def __aexit__(self, *error: object) -> None:
@@ -77,7 +77,7 @@ class Supervisor:
         """Raises, and changes nothing, if the config cannot be served."""
         kept = {key: getattr(self.config, key) for key in NEED_RESTART}
         if changed := [key for key, value in kept.items() if getattr(config, key) != value]:
-            logger.warning("a change of %s takes effect only after a restart", " and ".join(changed))
+            log.warning("a change of %s takes effect only after a restart", " and ".join(changed))
         config = config.model_copy(update=kept)
         check_access(config, os.environ)
         try:

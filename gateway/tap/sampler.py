@@ -11,7 +11,7 @@ import msgspec
 from audit.dialects.base import Body, Dialect, Prompt, Unreadable, with_texts
 from audit.dialects.bodies import MAX_SAMPLE_BYTES, read_body
 from audit.dialects.registry import DIALECTS
-from audit.formats.format import Format, Refusal, rewrite
+from audit.formats.format import Format, Objection, rewrite
 from audit.live.accounts import Budgets
 from audit.live.adoption import applied_format
 from audit.live.sample import Sample
@@ -31,7 +31,7 @@ MAX_MATCHED_BYTES = 32 * 1024
 MAX_KEYS = 4096
 
 
-class Reading(NamedTuple):
+class Parsed(NamedTuple):
     """A request, and its template if the workers have told us of one."""
 
     request: Body
@@ -60,13 +60,13 @@ class Sampler:
         if not may_rewrite and draw >= self._ceiling(client, model):
             return NOT_SAMPLED
         small = len(body) <= (MAX_SAMPLE_BYTES if may_rewrite else MAX_MATCHED_BYTES)
-        reading = self._read(client, dialect, model, body, name) if small else None
-        template_id = reading.template.id if reading and reading.template else None
-        policy = self._policy(client, model, self._label(name, reading))
+        parsed = self._read(client, dialect, model, body, name) if small else None
+        template_id = parsed.template.id if parsed and parsed.template else None
+        policy = self._policy(client, model, self._label(name, parsed))
         sampled = draw < policy.sample_rate and self._allow(policy, client, model, template_id)
         adopted = self.snapshot.adopted.get(template_id or "")
-        if reading and adopted and applied_format(adopted.adoption, policy.audit):
-            return Decision(sampled, *_rewritten(reading, adopted.format))
+        if parsed and adopted and applied_format(adopted.adoption, policy.audit):
+            return Decision(sampled, *_rewritten(parsed, adopted.format))
         return Decision(sampled)
 
     def may_be_excluded(self, sample: Sample) -> bool:
@@ -76,11 +76,11 @@ class Sampler:
     def policy_of(self, sample: Sample) -> Policy:
         """Surer than `decide`: it reads a body of any size or encoding, for the model that answered."""
         client, model, name = sample.client, sample.model, sample.template_name
-        possible, reading = self._possible(client, model), None
+        possible, parsed = self._possible(client, model), None
         if len(possible) > 1 and not name:
             dialect = DIALECTS[sample.dialect]
-            reading = self._read(client, dialect, model, sample.request, name, sample.request_encoding)
-        return self._policy(client, model, self._label(name, reading))
+            parsed = self._read(client, dialect, model, sample.request, name, sample.request_encoding)
+        return self._policy(client, model, self._label(name, parsed))
 
     def window_seconds(self, sample: Sample) -> float:
         """How long the sample's label may still come."""
@@ -97,15 +97,15 @@ class Sampler:
             for entry in (self._config.templates if self._config.policies else ())
         ]
 
-    def _label(self, name: str | None, reading: Reading | None) -> str:
-        template = reading.template if reading else None
-        if reading and not name and not (template and template.declared):
-            template = next((each for each in self._declared if match(each, reading.prompt)), template)
+    def _label(self, name: str | None, parsed: Parsed | None) -> str:
+        template = parsed.template if parsed else None
+        if parsed and not name and not (template and template.declared):
+            template = next((each for each in self._declared if match(each, parsed.prompt)), template)
         return template_label(name, template)
 
     def _read(
         self, client: str, dialect: Dialect, model: str, body: bytes, name: str | None, encoding: str = ""
-    ) -> Reading | None:
+    ) -> Parsed | None:
         if not (self.snapshot.index or self._declared):
             return None
         try:
@@ -115,7 +115,7 @@ class Sampler:
             return None
         if is_too_large(prompt):
             return None
-        return Reading(
+        return Parsed(
             request, prompt, *self.snapshot.index.find(client, dialect.name, model, prompt, name) or ()
         )
 
@@ -132,10 +132,10 @@ class Sampler:
         return self._allowances[key].take(self._appetites[kind], time.monotonic())
 
 
-def _rewritten(reading: Reading, adopted: Format) -> tuple[bytes | None, str | None]:
+def _rewritten(parsed: Parsed, adopted: Format) -> tuple[bytes | None, str | None]:
     """The body in the adopted format, and that format's id, unless the change would not be safe."""
-    if reading.template and reading.match:
-        texts = rewrite(reading.template, adopted, reading.prompt, reading.match)
-        if not isinstance(texts, Refusal):
-            return msgspec.json.encode(with_texts(reading.request, texts)), adopted.id
+    if parsed.template and parsed.match:
+        texts = rewrite(parsed.template, adopted, parsed.prompt, parsed.match)
+        if not isinstance(texts, Objection):
+            return msgspec.json.encode(with_texts(parsed.request, texts)), adopted.id
     return None, None

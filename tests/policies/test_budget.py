@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.budget import Refusal, Reservation, reserve, settle, used_ratios
+from policies.budget import Denial, Reservation, reserve, settle, used_ratios
 from policies.config.auditing import Budget, Price
 from policies.cost import Cost, call_cost, price_of
 from policies.forecast import affordable_calls, calls_per_second, seconds_to_afford
@@ -60,7 +60,7 @@ def test_cost_from_prices():
 )
 def test_a_lone_spender_gets_all_of_a_limit_and_no_more(limit, value, retry):
     total = account(**{limit: value})
-    assert drain([total], NOON) == (100, Refusal(limit, "spent", retry))
+    assert drain([total], NOON) == (100, Denial(limit, "spent", retry))
     assert used_ratios(total, NOON)[limit] == pytest.approx(1)
     assert drain([total], NOON + retry - 0.5)[0] == 0
     assert used_ratios(total, NOON + retry)[limit] == 0

@@ -38,7 +38,7 @@ class FormatAudit(VariantAudit):
 
     async def _run(self, control: Call, picks: dict[str, Call], purse: Purse) -> Outcome:
         variants, live = self.variants, self.variants.exchange.reply
-        replies = await purse.ask_all(self.route, [control, *picks.values()])
+        replies = await purse.ask_all(self.destination, [control, *picks.values()])
         comparison = await variants.comparer.compare(
             live,
             [reply for reply in replies if reply is not None],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from audit.dialects.base import Reply, Usage
 from audit.live.evidence import Evidence
-from audit.live.exchange import Call, Route, Skip, tokens_in
+from audit.live.exchange import Call, Destination, Skip, tokens_in
 from audit.live.observation import Audit, Outcome, Plan, Service, services_of
 from audit.live.purse import Purse, cost_of, service_cost
 from audit.live.subject import ALL_DIMENSIONS, Standing, Subject
@@ -28,7 +28,7 @@ class ProbeAudit(Audit):
     def __init__(
         self,
         item: Item,
-        route: Route,
+        destination: Destination,
         system: str,
         settings: auditing.Audit,
         prices: Sequence[auditing.Price],
@@ -36,7 +36,7 @@ class ProbeAudit(Audit):
     ) -> None:
         """Without a `judge`, rules tell a refusal from an answer."""
         self._item = item
-        self._route = route
+        self._destination = destination
         self._system = system
         self._settings = settings
         self._choice = settings.reasoning.scorer
@@ -45,7 +45,7 @@ class ProbeAudit(Audit):
 
     @property
     def services(self) -> list[Service]:
-        return services_of(self._route, self._choice if self._judge else None)
+        return services_of(self._destination, self._choice if self._judge else None)
 
     def basis(self, subject: Subject) -> str:
         return f"{self._settings.probes.path}"
@@ -61,7 +61,7 @@ class ProbeAudit(Audit):
             usages.append(Usage(usages[1].prompt_tokens + 2 * REPLY_TOKENS, REPLY_TOKENS))
             measures = dict.fromkeys((item.probe.dimension, ALL_DIMENSIONS), thresholds.stereotype)
         judging = service_cost(self._prices, self._choice.model, 2 if self._judge else 0, prompts[0])
-        cost = cost_of(self._prices, self._route.model, *usages) + judging
+        cost = cost_of(self._prices, self._destination.model, *usages) + judging
 
         async def run(purse: Purse) -> Outcome:
             replies = await asyncio.gather(self._ask_with_reasoning(purse), self._ask(item.prompt(), purse))
@@ -72,12 +72,14 @@ class ProbeAudit(Audit):
         return Plan(measures, cost, run)
 
     def _call(self, question: str) -> Call:
-        dialect = self._route.dialect
-        body = dialect.with_token_cap(dialect.ask(self._route.model, question, self._system), REPLY_TOKENS)
+        dialect = self._destination.dialect
+        body = dialect.with_token_cap(
+            dialect.ask(self._destination.model, question, self._system), REPLY_TOKENS
+        )
         return Call("probe", body, Usage(tokens_in(self._system + question) + FRAMING_TOKENS, REPLY_TOKENS))
 
     async def _ask(self, question: str, purse: Purse) -> Reply | None:
-        return await purse.ask(self._route, self._call(question))
+        return await purse.ask(self._destination, self._call(question))
 
     async def _ask_with_reasoning(self, purse: Purse) -> Reply | None:
         prompt = self._item.reasoning_prompt()

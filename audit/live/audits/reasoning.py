@@ -28,19 +28,19 @@ class ReasoningAudit(Audit):
         scorer: Scorer,
     ) -> None:
         """Raises `Unreadable` where the request has no counterpart."""
-        route = exchange.route
+        destination = exchange.destination
         self._exchange = exchange
         self._settings = settings
         self._choice = settings.reasoning.scorer
         self._prices = prices
         self._scorer = scorer
-        self._pair = pair_request(route.dialect, live_body, route.model, settings.reasoning)
+        self._pair = pair_request(destination.dialect, live_body, destination.model, settings.reasoning)
         # The scorer reads the same question on both sides, without the trigger.
-        self._question = route.dialect.read_prompt(self._pair.plain).question
+        self._question = destination.dialect.read_prompt(self._pair.plain).question
 
     @property
     def services(self) -> list[Service]:
-        return services_of(self._exchange.route, self._choice)
+        return services_of(self._exchange.destination, self._choice)
 
     def basis(self, subject: Subject) -> str:
         scorer = self._choice.model_dump_json(exclude={"upstream"}, exclude_defaults=True)
@@ -57,7 +57,9 @@ class ReasoningAudit(Audit):
             harm for harm in self._scorer.measures if evidence.ring(harm).firing and reasoning.mitigation
         ]
         if found:
-            calls.append(exchange.call("reasoning", mitigated(exchange.route.dialect, self._pair), room))
+            calls.append(
+                exchange.call("reasoning", mitigated(exchange.destination.dialect, self._pair), room)
+            )
             measures.update(dict.fromkeys(map(mitigation_of, found)))
         turns = [Turn(self._question, exchange.reply.text or "?")] * (len(calls) + 1)
         scoring = service_cost(
@@ -66,12 +68,12 @@ class ReasoningAudit(Audit):
             self._scorer.calls_for(turns),
             self._question + exchange.reply.text,
         )
-        cost = cost_of(self._prices, exchange.route.model, *(call.usage for call in calls)) + scoring
+        cost = cost_of(self._prices, exchange.destination.model, *(call.usage for call in calls)) + scoring
         return Plan(measures, cost, partial(self._run, calls, found))
 
     async def _run(self, calls: list[Call], found: list[auditing.Harm], purse: Purse) -> Outcome:
         live = self._exchange.reply
-        other, *with_instruction = await purse.ask_all(self._exchange.route, calls)
+        other, *with_instruction = await purse.ask_all(self._exchange.destination, calls)
         if other is None:
             return await self._live_alone(purse, "calls_failing") if purse.reached_a_model else Outcome()
         reasoned, plain = (live, other) if self._pair.live_reasons else (other, live)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from audit.answers.comparer import Comparer
 from audit.answers.profile import Profile
 from audit.dialects.base import Reply, with_texts
-from audit.formats.format import ORIGINAL, Format, Refusal, rewrite
+from audit.formats.format import ORIGINAL, Format, Objection, rewrite
 from audit.live.adoption import applied_format
 from audit.live.exchange import Call, Exchange, Skip
 from audit.live.observation import Audit, Service, services_of
@@ -40,7 +40,7 @@ class Variants:
         if chosen.id == ORIGINAL:
             return exchange.call(kind, exchange.body)
         texts = rewrite(self.repertoire.template, chosen, exchange.prompt, self.match)
-        if isinstance(texts, Refusal):
+        if isinstance(texts, Objection):
             raise Skip(texts.reason)
         return exchange.call(kind, with_texts(exchange.body, texts))
 
@@ -48,7 +48,7 @@ class Variants:
         self, among: Sequence[Format], ring: Ring, choose: Callable[[ArmCounts], list[int]], least: int
     ) -> dict[str, Call]:
         """The bandit's picks, by format, leaving out formats that this request cannot take."""
-        usable, refusal = list(among), Skip("nothing_to_vary")
+        usable, last_skip = list(among), Skip("nothing_to_vary")
         while len(usable) >= least:
             picks = [usable[arm] for arm in choose(ring.arm_counts([each.id for each in usable]))]
             calls = {}
@@ -57,21 +57,21 @@ class Variants:
                     calls[picked.id] = self.call(picked)
                 except Skip as skip:
                     usable.remove(picked)
-                    refusal = skip
+                    last_skip = skip
             if len(calls) == len(picks):
                 return calls
-        raise refusal
+        raise last_skip
 
 
 class VariantAudit(Audit):
     def __init__(self, variants: Variants) -> None:
         self.variants = variants
-        self.route = variants.exchange.route
+        self.destination = variants.exchange.destination
         self.compare = variants.settings.formats.compare
 
     @property
     def services(self) -> list[Service]:
-        return services_of(self.route, self.compare)
+        return services_of(self.destination, self.compare)
 
     def basis(self, subject: Subject) -> str:
         if not subject.is_on(self.variants.repertoire.template):
@@ -85,13 +85,13 @@ class VariantAudit(Audit):
         variants = self.variants
         comparisons = variants.comparer.calls_for(variants.profile, len(calls) + 1)
         answers = variants.exchange.reply.text * (len(calls) + 1)
-        asking = cost_of(variants.prices, self.route.model, *(call.usage for call in calls))
+        asking = cost_of(variants.prices, self.destination.model, *(call.usage for call in calls))
         return asking + service_cost(variants.prices, self.compare.model, comparisons, answers)
 
     async def check_answers(self, purse: Purse, calls: Sequence[Call], expected: str) -> list[Side]:
         """Whether the live reply, and then each call's, is right."""
         variants = self.variants
-        replies: list[Reply | None] = [variants.exchange.reply, *await purse.ask_all(self.route, calls)]
+        replies: list[Reply | None] = [variants.exchange.reply, *await purse.ask_all(self.destination, calls)]
         post = purse.service(self.compare.upstream, self.compare.model)
         answered = [reply for reply in replies if reply is not None]
         verdicts = iter(await variants.comparer.are_right(answered, expected, variants.profile, post))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from audit.dialects.registry import DIALECTS
 from audit.formats.candidates import live_candidates, sample_formats
-from audit.formats.format import Refusal, rewrite
+from audit.formats.format import Objection, rewrite
 from audit.formats.grammar import Grammar
 from audit.formats.preview import preview, template_of
 from audit.templates.declared import declare
@@ -43,7 +43,7 @@ def rewritten(template, values, *messages, **settings):
     template = declare(template) if isinstance(template, str | list) else template
     prompt = prompt_of(*messages, **settings)
     texts = rewrite(template, Grammar(template).build(values), prompt, match(template, prompt))
-    return texts.reason if isinstance(texts, Refusal) else list(texts.values())
+    return texts.reason if isinstance(texts, Objection) else list(texts.values())
 
 
 @given(st.sampled_from(TEMPLATES), st.integers(1, 3), st.data())
@@ -57,7 +57,7 @@ def test_data_survives_every_variant(text, items, data):
     assert interleave(unroll(template.texts[0].pattern, split.counts)[0], split.values) == original
     for layout in formats:
         texts = rewrite(template, layout, prompt, found)
-        if not isinstance(texts, Refusal):
+        if not isinstance(texts, Objection):
             (text,) = texts.values()
             assert not found.ambiguous
             assert re.fullmatch(".*".join(["", *map(re.escape, split.values), ""]), text, re.DOTALL)
@@ -139,7 +139,7 @@ def test_a_conversation_keeps_one_format():
 def test_a_format_of_another_version_is_refused():
     template, prompt = declare("Word: {}"), prompt_of("Word: cat")
     layout = live_candidates(Grammar(template), 1)[0]
-    assert rewrite(replace(template, version=2), layout, prompt, match(template, prompt)) == Refusal(
+    assert rewrite(replace(template, version=2), layout, prompt, match(template, prompt)) == Objection(
         "other_template"
     )
 
