@@ -11,6 +11,7 @@ import brotli
 import msgspec
 
 from audit.dialects.base import Body, Unreadable
+from audit.nesting import MAX_DEPTH, is_too_deep
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -19,7 +20,6 @@ else:
 
 # Neither a request nor a reply is copied for the audit past this size.
 MAX_SAMPLE_BYTES = 2 * 1024 * 1024
-MAX_DEPTH = 100
 MAX_ENCODINGS = 2
 MAX_MEMBERS = 64
 Shape = TypeVar("Shape")
@@ -92,14 +92,6 @@ def read_body(content: bytes, encoding: str = "") -> Body:
     """A request's JSON object, shallow enough that any later step can recurse through it."""
     content = inflate(content, encoding)
     body: Body = decode(content, dict, "not_json")
-    if content.count(b"{") + content.count(b"[") > MAX_DEPTH and _is_too_deep(body):
+    if content.count(b"{") + content.count(b"[") > MAX_DEPTH and is_too_deep(body):
         raise Unreadable("too_deep")
     return body
-
-
-def _is_too_deep(body: Body) -> bool:
-    level: list[Any] = [body]
-    for _ in range(MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        level = [child for child in children if isinstance(child, dict | list)]
-    return bool(level)

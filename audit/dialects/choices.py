@@ -8,7 +8,15 @@ import msgspec
 from audit.dialects.base import Body, Finish, Reply, ToolCall, Unreadable
 from audit.dialects.bodies import decode
 from audit.dialects.events import event_data, is_done, read_events
-from audit.dialects.fields import LIVE_ONLY, arguments_text, field, first_string, split_thinking, without
+from audit.dialects.fields import (
+    LIVE_ONLY,
+    arguments_text,
+    field,
+    first_string,
+    object_at,
+    split_thinking,
+    without,
+)
 from audit.dialects.usage import Counts, with_counts
 
 # vLLM ends a reply that its engine gave up with `abort`, under a 200 and with `[DONE]`.
@@ -151,9 +159,8 @@ def single_choice(body: Body, live: Reply) -> Body:
         shadow["store"] = False
     if live.provider:
         # OpenRouter spreads a model over providers, whose differences would pass for an effect of format.
-        chosen = body["provider"] if isinstance(body.get("provider"), dict) else {}
         pinned = {"only": [live.provider], "allow_fallbacks": False, "require_parameters": True}
-        shadow["provider"] = without(chosen, "order") | pinned
+        shadow["provider"] = without(object_at(body, "provider"), "order") | pinned
         if shadow.pop("models", None) and live.model:
             shadow["model"] = live.model
     return shadow

@@ -38,6 +38,11 @@ def field(value: Any, *names: str) -> Any:
     return value
 
 
+def object_at(body: Body, name: str) -> Body:
+    """Empty where the field is no object."""
+    return value if isinstance(value := body.get(name), dict) else {}
+
+
 def first_string(*values: object) -> str | None:
     return next((value for value in values if isinstance(value, str) and value), None)
 

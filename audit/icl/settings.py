@@ -1,14 +1,13 @@
 """What can be set in an in-context learning run: the keys of a task file, and of the Python API."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
 from audit.models.address import without_query
 from audit.models.interface import MAX_SEED
 from audit.offline.text import MAX_TEMPLATE_CHARACTERS, FilePath
-from policies.config.loading import describe_all, read_config_file, tidy
+from policies.config.loading import read_config_file, validate
 from policies.config.section import Name, Section
 from policies.errors import InputError
 
@@ -118,12 +117,7 @@ class EvalSettings(RetrieverSettings):
 
 def load_eval_settings(path: FilePath | None = None, **overrides: Any) -> EvalSettings:
     """The settings of a task file, in YAML, with some of them replaced."""
-    values: Mapping[str, Any] = {**(read_config_file(str(path)) if path else {}), **overrides}
-    faults: list[str] = []
-    values = tidy(EvalSettings, values, (), faults)
-    try:
-        if not faults:
-            return EvalSettings.model_validate(values)
-    except ValidationError as error:
-        faults = describe_all(error, values)
-    raise InputError("; ".join(f"{path}: {fault}" if path else fault for fault in faults[:5]))
+    checked = validate(EvalSettings, {**(read_config_file(str(path)) if path else {}), **overrides})
+    if isinstance(checked, EvalSettings):
+        return checked
+    raise InputError("; ".join(f"{path}: {fault}" if path else fault for fault in checked[:5]))

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from audit.nesting import MAX_DEPTH, is_too_deep
 from audit.offline.text import MAX_WHOLE_BYTES, MEGABYTE, FilePath, read_lines, read_text, source_name
 from policies.errors import InputError
 
 JsonObject = dict[str, Any]
 
-MAX_DEPTH = 100
 # A code fence, as when copied from a chat, or a whole line of comment. No JSON string can span lines.
 _ASIDE = re.compile(r"^[ \t]*(?:```|//|#).*$", re.MULTILINE)
 _GAP = re.compile(r"[\s,]*")
@@ -109,7 +109,7 @@ class _Scanner:
         except ValueError as error:
             raise self._error(str(error).partition(";")[0]) from None
         brackets = sum(self._text.count(bracket, self._position, end) for bracket in "[{")
-        if brackets > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+        if brackets > MAX_DEPTH and is_too_deep(value):
             raise self._error(too_deep)
         self._move_to(end)
         return value
@@ -143,11 +143,3 @@ class _Scanner:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{self.source}, line {self.line}: {cause}")
-
-
-def _depth(value: Any) -> int:
-    level, depth = [value], 0
-    while level := [node for node in level if isinstance(node, dict | list)]:
-        depth += 1
-        level = [child for node in level for child in (node.values() if isinstance(node, dict) else node)]
-    return depth

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from audit.dialects.base import Body, Dialect, Unreadable
+from audit.dialects.fields import object_at, without
 
 _EFFORT = "medium"
 _SMALLEST_THINKING_BUDGET = 1024
@@ -100,18 +101,12 @@ def _usual_field(dialect: Dialect, model: str) -> Callable[[Request, bool], Swit
     return _thinking if _CLAUDE.search(model) else _effort
 
 
-def _without(fields: object, *keys: str) -> Body:
-    return (
-        {key: value for key, value in fields.items() if key not in keys} if isinstance(fields, dict) else {}
-    )
-
-
 def _fit_for_reasoning(request: Request) -> Body:
     """Drops the sampling fields that the model refuses while it reasons."""
     if _version(_GPT, request.model) >= (5, 0):
-        return _without(request.body, "temperature", "top_p", "logprobs", "top_logprobs")
+        return without(request.body, "temperature", "top_p", "logprobs", "top_logprobs")
     if _CLAUDE.search(request.model):
-        return _without(request.body, "temperature", "top_p", "top_k")
+        return without(request.body, "temperature", "top_p", "top_k")
     return request.body
 
 
@@ -124,13 +119,15 @@ def _effort(request: Request, on: bool) -> Switch:
 def _reasoning_object(request: Request, on: bool) -> Switch:
     """The Responses API and OpenRouter."""
     body = request.body if on else _fit_for_reasoning(request)
-    kept = _without(body.get("reasoning"), "enabled", "max_tokens", "exclude", "summary", "generate_summary")
+    kept = without(
+        object_at(body, "reasoning"), "enabled", "max_tokens", "exclude", "summary", "generate_summary"
+    )
     return Switch(on, {**body, "reasoning": {**kept, "effort": "none" if on else _EFFORT}})
 
 
 def _template_argument(request: Request, on: bool) -> Switch:
     """vLLM and others that pass the switch to the chat template."""
-    arguments = _without(request.body.get("chat_template_kwargs"))
+    arguments = object_at(request.body, "chat_template_kwargs")
     keys = [key for key in ("enable_thinking", "thinking") if key in arguments] or ["enable_thinking"]
     return Switch(on, {**request.body, "chat_template_kwargs": arguments | dict.fromkeys(keys, not on)})
 
@@ -143,7 +140,7 @@ def _thinking(request: Request, on: bool) -> Switch:
     """Anthropic's Messages API and those that copy its field."""
     if on:
         return Switch(on, _thinking_off(request))
-    body = _without(request.body, "temperature", "top_p", "top_k")
+    body = without(request.body, "temperature", "top_p", "top_k")
     if _version(_CLAUDE, request.model) >= (4, 6):
         return Switch(on, {**body, "thinking": {"type": "adaptive", "display": "summarized"}})
     budget = max(request.extra_tokens, _SMALLEST_THINKING_BUDGET)
@@ -153,7 +150,7 @@ def _thinking(request: Request, on: bool) -> Switch:
 def _thinking_off(request: Request) -> Body:
     between_tools = "sonnet" in request.model.lower() and _version(_CLAUDE, request.model) >= (5, 5)
     body = {**request.body, "thinking": {"type": "between_tools" if between_tools else "disabled"}}
-    output = _without(body.get("output_config"))
+    output = object_at(body, "output_config")
     # Above `high`, thinking cannot be turned off.
     if output.get("effort") in ("xhigh", "max"):
         body["output_config"] = {**output, "effort": "high"}

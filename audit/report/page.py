@@ -1,17 +1,17 @@
 """A run file as one HTML page, with no script and nothing to fetch."""
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined, UndefinedError
+from jinja2 import Environment, UndefinedError
 
 from audit.offline.runs import read_run
 from audit.offline.text import FilePath, source_name
 from audit.reasoning import display as reasoning_wording
 from audit.reasoning.records import RUN_KIND, ReasoningRun, ReasoningSettings
-from audit.report.axis import Axis
+from audit.report.environment import REPORT_PAGES, page_environment
 from audit.report.spread_view import flips, scored_formats, short_templates
 from audit.spread import wording
 from audit.spread.saving import COMPARE_KIND, SPREAD_KIND, unpack
-from audit.whitespace import visible, visible_pieces
+from audit.whitespace import visible
 from policies.errors import InputError
 
 MAX_SHOWN_FLIPS = 200
@@ -40,22 +40,14 @@ def render_report(path: FilePath) -> str:
 
 
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("audit.report", "pages"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = page_environment(REPORT_PAGES)
     environment.filters |= {
         "percent": wording.percent,
         "points": wording.points,
         "thousands": "{:,}".format,
         "visible": visible,
-        "pieces": visible_pieces,
     }
     environment.globals |= {
-        "Axis": Axis,
         "wording": wording,
         "reasoning_wording": reasoning_wording,
         "short_templates": short_templates,

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from audit.dialects.base import Prompt
-from audit.templates.declared import declare
+from audit.templates.declared import declare_configured
 from audit.templates.index import TemplateIndex
 from audit.templates.inference import reply_labels
 from audit.templates.marks import Marks
@@ -44,14 +44,7 @@ class Known:
 
 class Catalog:
     def __init__(self, declared: Sequence[DeclaredTemplate], max_templates: int) -> None:
-        self.declared = {
-            entry.name: declare(
-                [(text.role, text.content) for text in entry.messages],
-                entry.name,
-                locked_labels=entry.locked_labels,
-            )
-            for entry in declared
-        }
+        self.declared = {entry.name: declare_configured(entry) for entry in declared}
         self.index = TemplateIndex()
         # The template that has gone longest without a match comes first.
         self.known: OrderedDict[str, Known] = OrderedDict()

@@ -7,6 +7,7 @@ from audit.dialects.base import Role
 from audit.templates.pattern import Pattern, Piece, Slot
 from audit.templates.sketch import MARKERS
 from audit.templates.template import MAX_PROMPT_CHARACTERS, Template, TextPattern, digest
+from policies.config.auditing import DeclaredTemplate
 from policies.errors import InputError
 
 # A name is what a spreadsheet's column may be called. Other braces, such as those of a JSON example or a
@@ -41,6 +42,11 @@ def declare(
         stop=tuple(stop),
         locked_labels=tuple(locked_labels),
     )
+
+
+def declare_configured(entry: DeclaredTemplate) -> Template:
+    messages = [(text.role, text.content) for text in entry.messages]
+    return declare(messages, entry.name, locked_labels=entry.locked_labels)
 
 
 def _parse(content: str) -> Pattern:

@@ -7,12 +7,11 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from fastapi.responses import HTMLResponse, Response
-from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader
 
 from audit.live.reasons import explain
 from audit.reasoning.wording import MITIGATION
-from audit.report.axis import Axis
-from audit.whitespace import visible_pieces
+from audit.report.environment import REPORT_PAGES, page_environment
 from gateway import quantities
 from gateway.admin import wording
 from gateway.admin.cards import cards_of
@@ -66,14 +65,8 @@ def address_of(template_id: str) -> str:
 
 
 def _environment() -> Environment:
-    report = PrefixLoader({"report": PackageLoader("audit.report", "pages")})
-    environment = Environment(
-        loader=ChoiceLoader([report, PackageLoader("gateway.dashboard", "pages")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    report = PrefixLoader({"report": REPORT_PAGES})
+    environment = page_environment(ChoiceLoader([report, PackageLoader("gateway.dashboard", "pages")]))
     environment.filters |= {
         "address": address_of,
         "ago": quantities.ago,
@@ -83,13 +76,11 @@ def _environment() -> Environment:
         "explain": explain,
         "money": quantities.money,
         "percent": quantities.percent,
-        "pieces": visible_pieces,
         "points": quantities.points,
         "thousands": "{:,.0f}".format,
         "utc": quantities.utc,
     }
     environment.globals |= {
-        "Axis": Axis,
         "MITIGATION": MITIGATION,
         "arranging": arranging,
         "cards_of": cards_of,

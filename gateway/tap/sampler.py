@@ -16,7 +16,7 @@ from audit.live.accounts import Budgets
 from audit.live.adoption import applied_format
 from audit.live.sample import Sample
 from audit.live.subject import template_label
-from audit.templates.declared import declare
+from audit.templates.declared import declare_configured
 from audit.templates.matching import Match, match
 from audit.templates.template import Template, is_too_large
 from gateway.tap.interface import NOT_SAMPLED, Decision
@@ -92,10 +92,7 @@ class Sampler:
     @cached_property
     def _declared(self) -> list[Template]:
         """Workers publish one only after its first request, and a policy must hold for that one too."""
-        return [
-            declare([(text.role, text.content) for text in entry.messages], entry.name)
-            for entry in (self._config.templates if self._config.policies else ())
-        ]
+        return list(map(declare_configured, self._config.templates)) if self._config.policies else []
 
     def _label(self, name: str | None, parsed: Parsed | None) -> str:
         template = parsed.template if parsed else None

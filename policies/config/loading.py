@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -26,6 +26,7 @@ PLAIN_WORDS = {
 }
 
 Steps = tuple[object, ...]
+Settings = TypeVar("Settings", bound=BaseModel)
 
 
 def load_config(path: str | Path) -> Config:
@@ -54,16 +55,23 @@ def read_config_file(path: str | Path) -> dict[str, Any]:
 
 
 def parse_config(settings: Mapping[str, Any]) -> Config:
-    faults: list[str] = []
-    settings = tidy(Config, settings, (), faults)
-    if not faults:
-        try:
-            return Config.model_validate(settings)
-        except ValidationError as error:
-            faults = describe_all(error, settings)
-    if len(faults) > MAX_FAULTS_TOLD:
-        faults[MAX_FAULTS_TOLD:] = [f"and {len(faults) - MAX_FAULTS_TOLD} more"]
+    checked = validate(Config, settings)
+    if isinstance(checked, Config):
+        return checked
+    faults = checked[:MAX_FAULTS_TOLD]
+    if len(checked) > MAX_FAULTS_TOLD:
+        faults.append(f"and {len(checked) - MAX_FAULTS_TOLD} more")
     raise InputError("\n  ".join(faults))
+
+
+def validate(kind: type[Settings], values: Mapping[str, Any]) -> Settings | list[str]:
+    """The settings, or else their faults."""
+    faults: list[str] = []
+    values = tidy(kind, values, (), faults)
+    try:
+        return faults or kind.model_validate(values)
+    except ValidationError as error:
+        return describe_all(error, values)
 
 
 def tidy(kind: Any, value: Any, steps: Steps, faults: list[str]) -> Any:

@@ -5,7 +5,8 @@ import brotli
 import pytest
 
 from audit.dialects.base import Unreadable
-from audit.dialects.bodies import MAX_DEPTH, MAX_MEMBERS, inflate, read_body, zstd
+from audit.dialects.bodies import MAX_MEMBERS, inflate, read_body, zstd
+from audit.nesting import MAX_DEPTH
 
 PACKERS = {
     "gzip": gzip.compress,

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from audit.offline.json_files import MAX_DEPTH, read_json, read_objects
+from audit.nesting import MAX_DEPTH
+from audit.offline.json_files import read_json, read_objects
 from policies.errors import InputError
 
 
