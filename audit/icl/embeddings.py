@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from audit.answers.meaning.hosted import MAX_EMBEDDED_CHARS
 from audit.icl.settings import RetrieverSettings
 from audit.models.address import Address
 from audit.models.cache import OnProgress
+from audit.models.hosted_embeddings import MAX_EMBEDDED_CHARS, Vector, fetch_embeddings
 from audit.models.opening import local_revision, open_post
 from audit.models.rejections import Rejected
 from audit.models.saved_answers import SavedAnswers
@@ -29,11 +29,6 @@ Embed = Callable[[Sequence[str]], Vectors]
 
 _TEXTS_A_STEP = 1024
 _TEXTS_A_CALL = 32
-
-
-class _Row(msgspec.Struct):
-    index: int
-    embedding: list[float]
 
 
 class Embeddings:
@@ -95,12 +90,10 @@ class Embeddings:
             vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12), np.float32
         )
 
-    async def _post_all(self, base_url: str, texts: Sequence[str]) -> list[list[float]]:
-        async def embed(batch: Sequence[str]) -> list[list[float]]:
+    async def _post_all(self, base_url: str, texts: Sequence[str]) -> list[Vector]:
+        async def embed(batch: Sequence[str]) -> list[Vector]:
             inputs = [text[:MAX_EMBEDDED_CHARS] for text in batch]
-            reply = await post("/embeddings", {"model": self._settings.embedding_model, "input": inputs})
-            rows = {row.index: row.embedding for row in msgspec.convert(reply["data"], list[_Row])}
-            return [rows[index] for index in range(len(batch))]
+            return await fetch_embeddings(post, self._settings.embedding_model, inputs)
 
         starts = range(0, len(texts), _TEXTS_A_CALL)
         async with open_post(base_url, self._settings.embedding_api_key_env) as post:

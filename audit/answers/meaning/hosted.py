@@ -1,20 +1,15 @@
 """Compares prose by the cosine of embeddings from an OpenAI-style endpoint."""
 
-import base64
 import math
-from array import array
 from collections.abc import Sequence
 
 from audit.answers.numbers import figures_conflict
 from audit.answers.reading import Pairs
+from audit.models.hosted_embeddings import MAX_EMBEDDED_CHARS, Vector, fetch_embeddings
 from audit.models.service import CallFailed, Post
 from audit.scorers.windows import abridge
 
 DEFAULT_THRESHOLD = 0.75
-# Within the 8,192 tokens that hosted embedding models commonly take, even at two tokens a character.
-MAX_EMBEDDED_CHARS = 4_000
-
-Vector = Sequence[float]
 
 
 class HostedEmbedding:
@@ -40,17 +35,14 @@ class HostedEmbedding:
 
     async def _embed(self, texts: list[str], post: Post) -> list[Vector]:
         inputs = [abridge(text, MAX_EMBEDDED_CHARS) for text in texts]
-        rows = (await post("/embeddings", {"model": self._model, "input": inputs}))["data"]
-        by_index = {dict(row).get("index", place): row["embedding"] for place, row in enumerate(rows)}
-        return [_unit(by_index[index]) for index in range(len(texts))]
+        return list(map(_unit, await fetch_embeddings(post, self._model, inputs)))
 
     def _same(self, first: str, second: str, vectors: dict[str, Vector]) -> bool:
         cosine = sum(left * right for left, right in zip(vectors[first], vectors[second], strict=True))
         return cosine >= self._threshold and not figures_conflict(first, second)
 
 
-def _unit(embedding: str | Vector) -> Vector:
-    vector = array("f", base64.b64decode(embedding)) if isinstance(embedding, str) else embedding
+def _unit(vector: Vector) -> Vector:
     length = math.hypot(*vector)
     if not 0 < length < math.inf:
         raise ValueError("the embedding has no direction")

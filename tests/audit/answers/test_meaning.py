@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from audit.answers.meaning.hosted import MAX_EMBEDDED_CHARS
 from audit.answers.meaning.judge import MAX_JUDGED_CHARS
 from audit.answers.meaning.local import MAX_READ_CHARS, LocalMeaning
 from audit.answers.opening import open_comparer
 from audit.answers.profile import Profile
 from audit.dialects.base import Reply
+from audit.models.hosted_embeddings import MAX_EMBEDDED_CHARS
 from audit.models.opening import open_post
 from audit.models.service import CallFailed
 from policies.config.auditing import Compare

@@ -1,9 +1,9 @@
 import pytest
 from aiohttp import web
 
-from audit.answers.meaning.hosted import MAX_EMBEDDED_CHARS
 from audit.icl.embeddings import Embeddings
 from audit.icl.settings import RetrieverSettings
+from audit.models.hosted_embeddings import MAX_EMBEDDED_CHARS
 from policies.errors import RunError
 
 
