@@ -15,17 +15,6 @@ def calls_per_day(budget: Budget, per_call: Cost) -> float:
     return min([budget.calls_per_minute * MINUTES_A_DAY, *by_limit])
 
 
-def calls_per_second(budget: Budget, per_call: Cost) -> float:
-    """The rate that can be kept up all day, after any burst."""
-    each = amounts(per_call)
-    by_limit = [
-        (pace_of(limit) if budget.pace else limit / DAY) / each[name]
-        for name, limit in daily_limits(budget).items()
-        if each[name]
-    ]
-    return min([budget.calls_per_minute / MINUTE, *by_limit])
-
-
 def affordable_calls(account: Account, per_call: Cost, now: float, seconds: float) -> float:
     """The most calls that could be made in the next `seconds`, by all spenders together."""
     ledger, budget = as_of(account, now), account.budget

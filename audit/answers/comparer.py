@@ -20,11 +20,6 @@ class Verdict(msgspec.Struct, frozen=True):
     broken: bool
 
 
-class Comparison(msgspec.Struct, frozen=True):
-    live_broken: bool
-    others: tuple[Verdict, ...]
-
-
 class Comparer:
     """`meaning` is None where there is no way to compare prose."""
 
@@ -57,7 +52,7 @@ class Comparer:
         profile: Profile,
         post: Post | None = None,
         prompt: str = "",
-    ) -> Comparison:
+    ) -> list[Verdict]:
         """`prompt` is the template's fixed text: a label that it names is valid though no reply gave it."""
         kind = text_kind(profile, self._compare)
         first, *answers = (read_answer(reply, kind, profile, prompt) for reply in (live, *others))
@@ -65,7 +60,7 @@ class Comparer:
         if not self._reads_prose(profile):
             outcomes = [_without_meaning(outcome, first, self.kind(profile)) for outcome in outcomes]
         same = await self._decide(outcomes, profile, post)
-        return Comparison(_is_broken(first), tuple(map(Verdict, same, map(_is_broken, answers))))
+        return list(map(Verdict, same, map(_is_broken, answers)))
 
     async def are_right(
         self, replies: Sequence[Reply], expected: str, profile: Profile, post: Post | None = None

@@ -1,5 +1,6 @@
 """Drops examples, last first, from prompts that are too long for the model."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -30,8 +31,6 @@ def ask_fitting(
 def _shortened(case: Case, fits: Callable[[Case], bool]) -> Case:
     if fits(case):
         return case
-    low, high = 0, len(case.examples) - 1
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if fits(Case(case.query, case.examples[:middle])) else (low, middle - 1)
-    return Case(case.query, case.examples[:low])
+    counts = range(1, len(case.examples))
+    kept = bisect_left(counts, True, key=lambda count: not fits(Case(case.query, case.examples[:count])))
+    return Case(case.query, case.examples[:kept])

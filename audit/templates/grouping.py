@@ -6,7 +6,9 @@ overlap in part, as the documents of a retriever do, and they are few or read as
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import reduce
 from itertools import chain
+from operator import or_
 
 from audit.templates.marks import Marks, Rank
 from audit.templates.samples import Sample
@@ -88,7 +90,4 @@ def _crosses(first: int, second: int) -> bool:
 
 
 def _union(sets: list[int]) -> int:
-    union = 0
-    for bits in sets:
-        union |= bits
-    return union
+    return reduce(or_, sets, 0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from policies.budget import Denial, Reservation, reserve, settle, used_ratios
 from policies.config.auditing import Budget, Price
 from policies.cost import Cost, call_cost, price_of
-from policies.forecast import affordable_calls, calls_per_second, seconds_to_afford
+from policies.forecast import affordable_calls, seconds_to_afford
 from policies.ledger import DAY, Account, Ledger
 from policies.sharing import HOUR, MAX_SPENDERS
 
@@ -182,12 +182,6 @@ def test_no_order_of_events_passes_a_limit(steps, pace):
             settle([total], *unsettled.pop(0), now)
     assert all(sum(start <= time <= start + 60 for time in sent) <= 9 for start in sent)
     assert max(Counter(time // DAY for time in sent).values(), default=0) <= 30
-
-
-def test_the_steady_rate_follows_the_tightest_limit():
-    assert calls_per_second(Budget(), CALL) == pytest.approx(7500 / DAY)
-    assert calls_per_second(Budget(pace=False), Cost(1, 5000)) == pytest.approx(1000 / DAY)
-    assert calls_per_second(Budget(calls_per_minute=3), CALL) == 0.05
 
 
 @pytest.mark.parametrize("calls", [10, 200, 400, 900])

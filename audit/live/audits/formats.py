@@ -39,14 +39,14 @@ class FormatAudit(VariantAudit):
     async def _run(self, control: Call, picks: dict[str, Call], purse: Purse) -> Outcome:
         variants, live = self.variants, self.variants.exchange.reply
         replies = await purse.ask_all(self.destination, [control, *picks.values()])
-        comparison = await variants.comparer.compare(
+        answered = await variants.comparer.compare(
             live,
             [reply for reply in replies if reply is not None],
             variants.profile,
             purse.service(self.compare.upstream, self.compare.model),
             variants.repertoire.template.display(),
         )
-        compared = iter(comparison.others)
+        compared = iter(answered)
         verdicts = [None if reply is None else next(compared) for reply in replies]
         changed = [_changed(verdict) for verdict in verdicts]
         broken = [None if verdict is None else verdict.broken for verdict in verdicts]

@@ -54,7 +54,7 @@ def call(name, **arguments):
 
 async def compare(profile, live, other, meaning=None, prompt=""):
     comparer = Comparer(Compare(), meaning)
-    return (await comparer.compare(as_reply(live), [as_reply(other)], profile, prompt=prompt)).others[0]
+    return (await comparer.compare(as_reply(live), [as_reply(other)], profile, prompt=prompt))[0]
 
 
 LABELS = learn("spam", "not spam", "not")
@@ -133,9 +133,9 @@ async def test_an_option_that_the_prompt_names_is_not_broken_output():
     assert await compare(learn("yes"), "yes", "No.", prompt="Answer yes or no.") == DIFFERS
 
 
-async def test_the_live_reply_can_be_broken_too():
+async def test_a_sound_reply_differs_from_a_broken_live_one():
     comparison = await Comparer(Compare(), None).compare(Reply("{oops"), [Reply("{}")], JSON)
-    assert comparison.live_broken and comparison.others == (DIFFERS,)
+    assert comparison == [DIFFERS]
 
 
 async def test_json_past_the_depth_limit_is_broken():
@@ -158,7 +158,7 @@ async def test_only_prose_that_differs_reaches_the_model():
     meaning = Lateness()
     others = [Reply(text) for text in (LATE, LATE.upper(), LOST, "")]
     comparison = await Comparer(Compare(), meaning).compare(Reply(LATE), others, PROSE)
-    assert comparison.others == (SAME, SAME, DIFFERS, BROKEN)
+    assert comparison == [SAME, SAME, DIFFERS, BROKEN]
     assert meaning.groups == [[(LATE, LOST)]]
 
 

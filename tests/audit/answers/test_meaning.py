@@ -29,7 +29,7 @@ def hosted(kind):
 
 
 async def verdicts(comparer, post=None, others=OTHERS):
-    return [verdict.same for verdict in (await comparer.compare(LIVE, others, Profile(), post)).others]
+    return [verdict.same for verdict in await comparer.compare(LIVE, others, Profile(), post)]
 
 
 @pytest.mark.parametrize("encode", [list, lambda vector: base64.b64encode(array("f", vector)).decode()])
