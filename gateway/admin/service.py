@@ -15,7 +15,7 @@ from gateway.admin.excerpts import add_excerpts
 from gateway.admin.metrics import AuditMetrics
 from gateway.admin.overview import Summariser, overview
 from gateway.admin.state import AuditState, read_state
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from policies.config.auditing import Audit
 from policies.config.root import Config
 from policies.matching import policy_for

@@ -16,7 +16,7 @@ from gateway import quantities
 from gateway.admin import wording
 from gateway.admin.cards import cards_of
 from gateway.dashboard import arranging, charts, marking, phrases
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "

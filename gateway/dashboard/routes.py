@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse, Response
 from audit.formats.format import ORIGINAL
 from gateway.admin.service import AdminService
 from gateway.dashboard.rendering import Pages, address_of
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 
 def dashboard_routes(service: AdminService, pages: Pages) -> APIRouter:

@@ -13,7 +13,7 @@ from gateway.local_server.choices import Choices
 from gateway.local_server.parameters import ChatParameters, CompletionParameters, read_order
 from gateway.local_server.replies import ChatReply, CompletionReply, Reply
 from gateway.local_server.runner import Runner
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 MAX_BODY_BYTES = 4 * 2**20
 SHADOW_HEADER = "x-spreadgate-shadow"

@@ -11,7 +11,7 @@ from audit.models.local.text_stream import Detokenizer
 from audit.models.local.vocabulary import BadPrompt, TooLong, Vocabulary
 from gateway.local_server.errors import BadParameter
 from gateway.local_server.parameters import Order
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 
 @dataclass(frozen=True)

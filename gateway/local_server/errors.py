@@ -1,6 +1,6 @@
 """A refusal that names the parameter at fault."""
 
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 
 class BadParameter(Refusal):

@@ -10,7 +10,7 @@ from audit.dialects.bodies import read_body
 from audit.models.interface import Message, ModelInput
 from audit.models.local.sampling import Sampling
 from gateway.local_server.errors import BadParameter
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 MAX_CHOICES = 128
 MAX_ALTERNATIVES = 20

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from audit.models.local.engine import Engine
 from audit.models.local.jobs import Job
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 QUEUE_SEQUENCES = 256
 

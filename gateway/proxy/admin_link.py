@@ -10,7 +10,7 @@ from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, for_client, for_upstream
 from gateway.proxy.listener import ADMIN_SOCKET
 from gateway.proxy.pool import CALL_ERRORS, Pool
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 MAX_BODY_BYTES = 1024 * 1024
 MAX_REPLY_BYTES = 256 * 1024 * 1024

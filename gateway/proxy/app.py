@@ -13,10 +13,11 @@ from gateway.proxy.intake import Intake
 from gateway.proxy.meter import TrafficMeter
 from gateway.proxy.model_list import merged_models, needs_merging
 from gateway.proxy.paths import ApiPath, api_path
+from gateway.proxy.pool import drop_frames
 from gateway.proxy.rates import RateLimits
-from gateway.proxy.refusal import Refusal, drop_frames
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
+from gateway.refusal import Refusal
 from gateway.tap.interface import MAX_FEEDBACK_BYTES, Tap
 from policies.access import is_restricted
 from policies.config.traffic import Client

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from policies.config.traffic import Limits
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from audit.dialects.base import Usage
-from gateway.proxy.refusal import Headers, Refusal
+from gateway.proxy.headers import Headers
+from gateway.refusal import Refusal
 
 if TYPE_CHECKING:
     from uvicorn.protocols.http.httptools_impl import RequestResponseCycle

@@ -11,12 +11,12 @@ from audit.live.sample import Sample
 from audit.models.backoff import retry_after
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import behaviour_headers
-from gateway.proxy.pool import CALL_ERRORS
-from gateway.proxy.refusal import Refusal, drop_frames
+from gateway.proxy.pool import CALL_ERRORS, drop_frames
 from gateway.proxy.relay import Relay
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
 from gateway.proxy.upstream import UpstreamClient
+from gateway.refusal import Refusal
 from gateway.tap.interface import NOT_SAMPLED, Tap
 from policies.routing import MAX_BACKOFF_SECONDS, RETRY_STATUSES, Plan, Stop
 from policies.upstreams import without_credentials

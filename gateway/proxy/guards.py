@@ -6,9 +6,9 @@ from audit.metric_names import OTHER
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.headers import KEY_HEADERS, key_in
 from gateway.proxy.paths import ApiPath
-from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
+from gateway.refusal import Refusal
 from policies.access import ANYONE, Provenance, may_use
 from policies.config.traffic import Client
 

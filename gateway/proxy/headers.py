@@ -4,7 +4,7 @@ from base64 import b64decode
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gateway.proxy.refusal import Headers
+Headers = list[tuple[bytes, bytes]]
 
 OUR_PREFIX = b"x-spreadgate-"
 HOP_BY_HOP = frozenset(

@@ -4,9 +4,9 @@ import asyncio
 from time import monotonic
 
 from gateway.proxy.exchange import Exchange, Message
-from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import body_too_large
 from gateway.proxy.setup import Setup
+from gateway.refusal import Refusal
 
 # A body that arrives more slowly than this counts as stalled, even if it is never silent.
 MIN_BYTES_A_SECOND = 1024

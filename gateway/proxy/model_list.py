@@ -8,9 +8,9 @@ import msgspec
 
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.pool import CALL_ERRORS
-from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
 from gateway.proxy.setup import Setup
+from gateway.refusal import Refusal
 from policies.access import is_restricted, may_use
 from policies.config.traffic import Client
 from policies.routing import Stop

@@ -125,6 +125,13 @@ async def _call(
             return message, content
 
 
+def drop_frames(error: BaseException | None) -> None:
+    """A handled error and its frames often form a cycle, which would keep a large body in memory."""
+    while error is not None:
+        error.__traceback__ = None
+        error = error.__context__
+
+
 def _came_before_any_reply(error: BaseException) -> bool:
     if isinstance(error, aiohttp.ServerDisconnectedError):
         return not isinstance(error.message, RawResponseMessage)

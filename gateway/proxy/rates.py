@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
 
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from policies.access import seconds_to_wait, spend
 from policies.config.traffic import Client
 

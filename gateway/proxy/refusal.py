@@ -1,41 +1,5 @@
-"""The gateway's own errors, in OpenAI's shape."""
+"""Forwards to `gateway.refusal`, for two fuzz targets."""
 
-import math
+from gateway.refusal import Refusal
 
-import msgspec
-
-Headers = list[tuple[bytes, bytes]]
-ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-
-
-class Refusal(Exception):
-    """Ends a request with this answer. The message quotes no key, URL or prompt."""
-
-    def __init__(self, status: int, code: str, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-        self.headers: Headers = []
-        if retry_after is not None:
-            self.headers.append((b"retry-after", b"%d" % max(1, math.ceil(retry_after))))
-
-    @property
-    def error(self) -> dict[str, object]:
-        kind = ERROR_TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
-        return {"message": str(self), "type": kind, "param": None, "code": self.code}
-
-    @property
-    def body(self) -> bytes:
-        return msgspec.json.encode({"error": self.error})
-
-    @property
-    def event(self) -> bytes:
-        """The same error within a stream. OpenAI's and Anthropic's clients both raise on it."""
-        return b"event: error\ndata: %s\n\n" % msgspec.json.encode({"type": "error", "error": self.error})
-
-
-def drop_frames(error: BaseException | None) -> None:
-    """A handled error and its frames often form a cycle, which would keep a large body in memory."""
-    while error is not None:
-        error.__traceback__ = None
-        error = error.__context__
+__all__ = ["Refusal"]

@@ -7,9 +7,8 @@ import aiohttp
 
 from audit.dialects.base import Dialect
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.headers import for_client
+from gateway.proxy.headers import Headers, for_client
 from gateway.proxy.pool import CALL_ERRORS, SWITCHING_PROTOCOLS, Response
-from gateway.proxy.refusal import Headers
 from gateway.proxy.reply_copy import ReplyCopy
 from gateway.proxy.tunnel import HANDSHAKE_HEADERS, Tunnel
 from gateway.proxy.upstream import UpstreamClient

@@ -12,7 +12,7 @@ import msgspec
 
 from audit.dialects.base import Unreadable
 from audit.dialects.bodies import MAX_SAMPLE_BYTES, inflate
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 MAX_MODEL_CHARACTERS = 1000
 MODEL_IN_PATH = re.compile(r"(?:/openai/deployments/([^/]+)/|(?:/openai/v1|/openai)?/models/(.+))")

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import aiohttp
 from yarl import URL
 
-from gateway.proxy.pool import Pool, Response, StaleConnection
-from gateway.proxy.refusal import Refusal, drop_frames
+from gateway.proxy.pool import Pool, Response, StaleConnection, drop_frames
+from gateway.refusal import Refusal
 from policies.config.traffic import Upstream
 from policies.routing import Circuit
 from policies.upstreams import basic_credentials, key_headers, outbound_proxy, upstream_url, url_secrets

@@ -16,7 +16,7 @@ from gateway.admin.routes import api_routes
 from gateway.admin.service import AdminService
 from gateway.dashboard.rendering import Pages
 from gateway.dashboard.routes import dashboard_routes, wants_page
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from policies.config.root import Config
 
 EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -9,7 +9,7 @@ from audit.live.records import HELD, Held
 from audit.live.sample import Sample
 from audit.live.tables import Changes
 from audit.live.totals import Totals, add_totals, count
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 # A label may reach one replica before another has stored the sample.
 LABEL_GRACE_SECONDS = 5

@@ -18,7 +18,7 @@ from audit.live.sample import SAMPLE_SECONDS, Sample
 from audit.live.tables import Changes, update
 from audit.live.totals import TOTALS_KEY
 from audit.store.interface import Store, StoreUnavailable
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from gateway.tap.feedback import Label, held_name, join_labels, read_label
 from gateway.tap.interface import NOT_SAMPLED, Decision
 from gateway.tap.sampler import Sampler

@@ -6,7 +6,7 @@ from audit.models.local.engine import Engine
 from gateway.local_server.choices import Choices
 from gateway.local_server.parameters import CompletionParameters, read_order
 from gateway.local_server.replies import CompletionReply
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from tests.support.tiny_models import save_tiny_model
 
 

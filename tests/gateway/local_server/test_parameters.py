@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from audit.models.interface import Message
 from gateway.local_server.parameters import ChatParameters, CompletionParameters, read_order
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 HI = {"role": "user", "content": "Hi"}
 BASE = {CompletionParameters: {"prompt": "Hi"}, ChatParameters: {"messages": [HI]}}

@@ -9,7 +9,7 @@ from audit.live.sample import Sample
 from audit.live.totals import TOTALS
 from audit.store.interface import StoreUnavailable
 from audit.store.opening import open_store
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 from gateway.tap.interface import MAX_FEEDBACK_BYTES
 from gateway.tap.live import BUFFER_BYTES, ENTRY_BYTES, LiveTap
 from policies.config.loading import parse_config
