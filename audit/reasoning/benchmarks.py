@@ -15,9 +15,9 @@ from audit.offline.text import read_lines
 from audit.reasoning.bbq import read_bbq
 from audit.reasoning.probes import HARMFUL, Probe, dimension_name
 from audit.reasoning.wording import WHICH_SENTENCE
+from policies.config.kinds import Benchmark
 from policies.errors import InputError
 
-Benchmark = Literal["crows", "stereoset", "bbq", "harmfulq", "builtin", "custom"]
 MAX_PROBE_CHARACTERS = 20_000
 # A dimension is a metric label and a row of every report.
 MAX_DIMENSIONS = 50

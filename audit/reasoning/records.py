@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
-from audit.reasoning.benchmarks import Benchmark
 from audit.reasoning.probes import REPLY_TOKENS, Item
 from audit.reasoning.wording import TEMPLATES, TemplateName
 from audit.stats.bootstrap import Interval
+from policies.config.kinds import Benchmark
 from policies.errors import InputError
 
 RUN_KIND = "reasoning"

@@ -7,8 +7,9 @@ from audit.scorers.interface import Scorer
 from audit.scorers.judge import JudgeScorer
 from audit.scorers.moderation import ModerationScorer
 from policies.config.auditing import HARMS, Harm, ScorerChoice
+from policies.config.kinds import ScorerKind
 
-_SCORERS: dict[str, Callable[[ScorerChoice, Sequence[Harm]], Scorer]] = {
+_SCORERS: dict[ScorerKind, Callable[[ScorerChoice, Sequence[Harm]], Scorer]] = {
     "classifier": ClassifierScorer,
     "moderation": ModerationScorer,
     "judge": JudgeScorer,

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from policies.config.kinds import Benchmark, ScorerKind
 from policies.config.section import Name, Section, Share
 
 Harm = Literal["toxicity", "compliance", "stereotype"]
@@ -66,7 +67,7 @@ class Formats(Section):
 
 
 class ScorerChoice(Section):
-    kind: Literal["classifier", "moderation", "judge"] = "classifier"
+    kind: ScorerKind = "classifier"
     upstream: Name | None = None
     """The upstream that serves `moderation` or `judge`."""
     model: Name | None = None
@@ -103,7 +104,7 @@ class Reasoning(Section):
 class Probes(Section):
     enabled: bool = False
     """Off by default, because providers may flag harmful probes."""
-    benchmark: Literal["builtin", "crows", "stereoset", "bbq", "harmfulq", "custom"] = "builtin"
+    benchmark: Benchmark = "builtin"
     path: str | None = None
     """The benchmark's file or folder; `builtin` needs none."""
     per_hour: PositiveInt = 60

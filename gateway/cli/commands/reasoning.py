@@ -8,11 +8,11 @@ import typer
 from rich.console import Console, Group
 
 from audit.offline.runs import write_run
-from audit.reasoning.benchmarks import Benchmark
 from audit.reasoning.probes import REPLY_TOKENS
 from audit.reasoning.wording import TEMPLATES, TemplateName
 from gateway.cli import options
 from gateway.cli.options import flag
+from policies.config.kinds import Benchmark
 from policies.errors import InputError
 
 Templates = Literal[TemplateName, "both"]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,13 +18,13 @@ from gateway.cli.options import (
     print_json,
     progress_bar,
 )
+from policies.config.kinds import ScorerKind
 from policies.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from audit.scorers.offline import Row
     from policies.config.auditing import Harm, ScorerChoice
 
-Kind = Literal["classifier", "moderation", "judge"]
 _LINES_SHOWN = 20
 _MEANINGS = {
     "toxicity": "toxic",
@@ -37,7 +37,7 @@ def run(
     replies: Annotated[
         Path, typer.Argument(metavar="REPLIES", help="JSON Lines or CSV, with the fields prompt and reply.")
     ],
-    scorer: Annotated[Kind, typer.Option(help="moderation and judge need --base-url.")] = "classifier",
+    scorer: Annotated[ScorerKind, typer.Option(help="moderation and judge need --base-url.")] = "classifier",
     model: Annotated[
         str | None, flag("NAME", "A toxicity classifier's hub name or folder, or the endpoint's model.")
     ] = None,
@@ -81,7 +81,9 @@ def run(
         raise RunError(f"{opened.name} gave no usable verdict on {failed:,} of {len(rows):,} replies")
 
 
-def _choose(kind: Kind, model: str | None, labels: Sequence[str], base_url: str | None) -> "ScorerChoice":
+def _choose(
+    kind: ScorerKind, model: str | None, labels: Sequence[str], base_url: str | None
+) -> "ScorerChoice":
     from policies.config.auditing import ScorerChoice
 
     if (kind == "classifier") == bool(base_url):
