@@ -44,7 +44,7 @@ class AccuracyAudit(VariantAudit):
         settings, adoption = self.variants.settings, subject.adoption
         # A trial is against the live format, so it cannot better a format that is only suggested.
         open_to_trials = adoption is None or (not adoption.pinned and applied_format(adoption, settings))
-        if subject.trial or not may_adopt(settings) or not open_to_trials:
+        if not may_adopt(settings) or not open_to_trials:
             return
         ruled_out = {
             ORIGINAL,
@@ -52,8 +52,14 @@ class AccuracyAudit(VariantAudit):
             *(name for name, until in subject.barred.items() if until > now),
         }
         formats = [each for each in self.variants.repertoire.candidates if each.id not in ruled_out]
-        live, *counts = evidence.ring(ACCURACY).arm_counts([LIVE_ARM, *(each.id for each in formats)])
-        arm = nominate(counts, live, settings.adopt_margin)
-        if arm is not None:
-            subject.trial = choice_of(formats[arm])
-            subject.trials += 1
+        ring, margin = evidence.ring(ACCURACY), settings.adopt_margin
+        live, *counts = ring.arm_counts([LIVE_ARM, *(each.id for each in formats)])
+        arm = nominate(counts, live, margin)
+        if arm is None:
+            return
+        # A format that was nominated by luck takes a whole trial to fail, so a clearly better one ousts it.
+        if subject.trial and nominate([counts[arm]], ring.arm_counts([subject.trial.id])[0], margin) is None:
+            return
+        subject.trial = choice_of(formats[arm])
+        subject.trials += 1
+        subject.standings.pop("trial", None)

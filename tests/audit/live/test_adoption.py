@@ -6,12 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from audit.live.adoption import adopt, applied_format
+from audit.live.audits.accuracy import AccuracyAudit
 from audit.live.audits.adoption import Trial
 from audit.live.evidence import Evidence
 from audit.live.library import Library
 from audit.live.records import ADOPTED, TEMPLATES, StoredTemplate
 from audit.live.repertoire import Repertoire, choice_of
-from audit.live.subject import SUBJECTS, Adoption, Standing, Subject
+from audit.live.subject import ACCURACY, LIVE_ARM, SUBJECTS, Adoption, Standing, Subject
 from audit.live.tables import Changes, update
 from audit.stats.adoption import MAX_TRIAL_PAIRS
 from audit.store.opening import open_store
@@ -29,7 +30,7 @@ def candidate():
 
 
 def test_a_trial_ends_at_its_limit_though_a_launch_was_taken_back(candidate):
-    variants = SimpleNamespace(exchange=SimpleNamespace(route=None), settings=Audit(**APPLY))
+    variants = SimpleNamespace(exchange=SimpleNamespace(destination=None), settings=Audit(**APPLY))
     subject = Subject("s", "c", "t", "m", trial=choice_of(candidate), trials=1)
     subject.standings["trial"], evidence = Standing("token", "basis"), Evidence("token")
     ring = evidence.ring("trial")
@@ -40,6 +41,27 @@ def test_a_trial_ends_at_its_limit_though_a_launch_was_taken_back(candidate):
         ring.finish(ring.launch(), *sides)
     Trial(variants, "billing", candidate).conclude(subject, evidence, Changes({}), now=0)
     assert subject.trial is None and subject.adoption is None and candidate.id in subject.barred
+
+
+@pytest.mark.parametrize(("right_on_trial", "ousted"), [(55, True), (85, False), (95, False)])
+def test_only_a_clearly_better_format_ousts_the_one_on_trial(right_on_trial, ousted):
+    repertoire = Repertoire(declare("Ticket: {text}\nQueue:"), (), 2)
+    first, second = repertoire.candidates
+    variants = SimpleNamespace(
+        exchange=SimpleNamespace(destination=None),
+        settings=Audit(**APPLY),
+        repertoire=repertoire,
+        live=repertoire.original,
+    )
+    subject = Subject("s", "c", "t", "m", trial=choice_of(first), trials=1)
+    subject.standings["trial"], evidence = Standing("token", "basis"), Evidence("token")
+    ring = evidence.ring(ACCURACY)
+    for number in range(100):
+        arms = {LIVE_ARM: number < 50, first.id: number < right_on_trial, second.id: number < 90}
+        ring.finish(ring.launch(), None, None, arms)
+    AccuracyAudit(variants, "billing").conclude(subject, evidence, Changes({}), now=0)
+    expected = (second.id, 2, False) if ousted else (first.id, 1, True)
+    assert (subject.trial.id, subject.trials, "trial" in subject.standings) == expected
 
 
 @pytest.mark.parametrize("change", [{"sample_rate": 0}, {"formats": {"enabled": False}}])
