@@ -1,6 +1,7 @@
-"""What adopting a format costs a request, and what it gains with a real model.
+"""What adopting a format costs a request, how soon it comes, and what it gains with a real model.
 
 python -m benchmarks.adoption rewrite
+python -m benchmarks.adoption soon [--per-second N]
 python -m benchmarks.adoption model
 """
 
@@ -8,6 +9,7 @@ import argparse
 import asyncio
 import json
 import random
+import time
 import timeit
 from itertools import cycle, islice
 
@@ -25,6 +27,9 @@ from gateway.demo.traffic import TICKET_INSTRUCTION, load_texts
 from gateway.serving.private import private_gateway
 from gateway.tap.sampler import Sampler
 from policies.config.loading import parse_config
+from tests.support.gateway import Gateway
+from tests.support.upstream import ScriptedUpstream
+from tests.support.worlds import PickyModel, audit_config, labelled, right_queue, sampled, send
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # The examples put each value on a line of its own, and the app asks for one token: the line break.
@@ -38,6 +43,8 @@ FRESH_TICKETS = 80
 WAVE = 20
 MOST_REQUESTS = 600
 REQUEST_BYTES = 4096
+WINDOW = 100
+MOST_SCRIPTED_REQUESTS = 10_000
 
 
 def tickets():
@@ -76,6 +83,28 @@ def measure_rewrite():
         raise SystemExit("the request was not rewritten")
     cost, peer = microseconds(rewrite), microseconds(lambda: json.dumps(json.loads(body)))
     print(f"{len(body):,} bytes: {cost:.0f} µs, {cost / peer:.1f} times `json` there and back")
+
+
+def measure_soon(per_second):
+    """Traffic does not wait for the audit here, as it would not in production."""
+    with (
+        ScriptedUpstream(PickyModel()) as upstream,
+        Gateway(audit_config(upstream, adopt="apply", feedback={"labels": "random"})) as gateway,
+    ):
+        started = time.monotonic()
+        for sent in range(WINDOW, MOST_SCRIPTED_REQUESTS + 1, WINDOW):
+            numbers = range(sent - WINDOW, sent)
+            answers = send(gateway, numbers, headers=labelled)
+            replies = [answer.json()["choices"][0]["message"]["content"] for answer in answers]
+            right = sum(reply == right_queue(number) for reply, number in zip(replies, numbers, strict=True))
+            if right > 0.8 * WINDOW:
+                break
+            time.sleep(max(0, started + sent / per_second - time.monotonic()))
+        rate = sent / (time.monotonic() - started)
+        print(
+            f"{right} of the last {WINDOW} right after {sent:,} requests, at {rate:.0f} a second; "
+            f"the worker had taken in {sampled(gateway):,}"
+        )
 
 
 async def measure_model():
@@ -128,8 +157,12 @@ async def measure_model():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["rewrite", "model"])
-    if parser.parse_args().part == "rewrite":
+    parser.add_argument("part", choices=["rewrite", "soon", "model"])
+    parser.add_argument("--per-second", type=float, default=200, help="the pace of requests, for soon")
+    arguments = parser.parse_args()
+    if arguments.part == "rewrite":
         measure_rewrite()
+    elif arguments.part == "soon":
+        measure_soon(arguments.per_second)
     else:
         asyncio.run(measure_model())
