@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +14,7 @@ from audit.offline.json_files import read_json
 from audit.offline.tables import Data, Table, load_table
 from audit.offline.text import MAX_TEMPLATE_CHARACTERS, FilePath, read_text, source_name
 from audit.spread.natural_instructions import NaturalTask, is_natural_task, read_natural_task
+from audit.spread.odd_columns import BRACED, name_fields, rename_in_table, rename_in_text
 from audit.templates.declared import declare
 from audit.templates.pattern import unroll
 from audit.templates.template import Template
@@ -22,8 +23,6 @@ from policies.errors import InputError
 _CHAT_OPENING = re.compile(
     r'\s*(?:\[\s*\{\s*"|\{\s*"(?s:.*)"role"|(?:(?:#.*+|---|messages:) *\n\s*+)*+- +role:)'
 )
-_NAMING = "a field's name opens with a letter or a digit, and holds no comma, colon or other such mark"
-_BRACED = re.compile(r"(?<!\{)\{([^{}\n]+)\}")
 
 
 class ChatMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,7 +53,7 @@ class SpreadTask(msgspec.Struct, frozen=True, kw_only=True):
 def read_template(path: FilePath) -> TemplateText:
     """Plain text, or chat messages as JSON or YAML. Whitespace that closes a file is not template."""
     source = source_name(path)
-    if len(_BRACED.findall(source)) > 1:
+    if len(BRACED.findall(source)) > 1:
         raise InputError("--template takes the name of a file that holds the prompt, not the prompt itself")
     text = read_text(path)
     _check_length(len(text), source)
@@ -85,7 +84,7 @@ def declare_text(text: TemplateText, locked_labels: Sequence[str] = ()) -> Templ
     if len(set(fields)) < 2:
         raise InputError(
             "a template needs a {column} for the input and, last, another for the answer. "
-            f"This one has {_as_field(fields[0]) if fields else 'no field'}; {_NAMING}"
+            f"This one has {_as_field(fields[0]) if fields else 'no field'}"
         )
     if fields[-1] in fields[:-1]:
         raise InputError(
@@ -121,11 +120,14 @@ def load_spread_task(
             "and the last one is the answer. Only a Super-NaturalInstructions task brings its own"
         )
     _check_length(len(instruction or ""), "the instruction")
+    # Only the table can tell whether `{Price (€)}` is a field or fixed text.
+    plain = declare(as_one_text(template)).fields()
+    table = load_table(natural.rows if natural else data, plain if labelled else plain[:-1], source)
+    named = name_fields(as_one_text(template), plain, table.columns)
+    template = _renamed(template, named)
     fields = declare_text(template).fields()
-    table = load_table(natural.rows if natural else data, fields if labelled else fields[:-1], source)
-    _check_braces(template, fields, table)
-    items = _items(table, fields)
-    notes = []
+    items = _items(rename_in_table(table, named).require(fields if labelled else fields[:-1]), fields)
+    notes = [f"The formats call the column {name!r} {_as_field(field)}." for name, field in named.items()]
     if natural:
         items = [Item(item.row, others) for item, others in zip(items, natural.other_answers, strict=True)]
         if natural.misfits:
@@ -136,7 +138,9 @@ def load_spread_task(
     filled = [item for item in items if any(item.row[field] for field in fields[:-1])]
     if len(filled) < len(items):
         notes.append(f"{len(items) - len(filled):,} rows are left out: they have no input.")
-    pool = [] if examples is None else _items(load_table(examples, fields, "the list of examples"), fields)
+    pool = []
+    if examples is not None:
+        pool = _items(rename_in_table(load_table(examples, plain, "the list of examples"), named), fields)
     if not all(example.row[fields[-1]] for example in pool):
         raise InputError(f"an example has an empty {fields[-1]!r}")
     return SpreadTask(
@@ -172,12 +176,10 @@ def _items(table: Table, fields: Sequence[str]) -> list[Item]:
     return [Item({field: row.get(field, "") for field in fields}) for row in table.rows]
 
 
-def _check_braces(template: TemplateText, fields: Sequence[str], table: Table) -> None:
-    """Braces that make no field are fixed text, so the model would get a column's name and not its value."""
-    columns = {fold_name(column) for column in table.columns}
-    for name in _BRACED.findall(as_one_text(template)):
-        if name not in fields and fold_name(name) in columns:
-            raise InputError(f"{_as_field(name)} names a column of {table.source}, but {_NAMING}")
+def _renamed(template: TemplateText, named: Mapping[str, str]) -> TemplateText:
+    if isinstance(template, str):
+        return rename_in_text(template, named)
+    return tuple(ChatMessage(message.role, rename_in_text(message.content, named)) for message in template)
 
 
 def _as_field(name: str) -> str:

@@ -10,9 +10,8 @@ from audit.templates.template import MAX_PROMPT_CHARACTERS, Template, TextPatter
 from policies.config.auditing import DeclaredTemplate
 from policies.errors import InputError
 
-# A name is what a spreadsheet's column may be called. Other braces, such as those of a JSON example or a
-# formula, are text even if they are not doubled.
-_TOKEN = re.compile(r"\{\{|\}\}|\{((?:\w[\w .\-/()?!'’#%&$€£]{0,99}(?<! ))?)\}")
+# Other braces, such as those of a JSON example or a formula, are text even if they are not doubled.
+_TOKEN = re.compile(r"\{\{|\}\}|\{((?:\w(?:[\w .\-/]{0,98}\w)?)?)\}")
 
 
 def declare(

@@ -145,14 +145,18 @@ def test_rows_without_an_answer_are_left_out_and_counted():
 
 def test_a_column_in_braces_is_never_sent_as_fixed_text():
     rows = [{"text": "a", "Price, net": "3", "label": "b"}]
-    with pytest.raises(InputError, match=r"\{price, net\} names a column"):
-        load_spread_task(rows, "Price: {price, net}\n" + TEMPLATE)
-    assert load_spread_task(rows, "Price: {{price, net}} {yes|no}\n" + TEMPLATE).items
+    task = load_spread_task(rows, "Price: {price, net}\n" + TEMPLATE, examples=rows)
+    assert task.items[0].row == task.examples[0].row == {"price net": "3", "text": "a", "label": "b"}
+    fixed = "Price: {{price, net}} {yes|no} {f(x)}\n" + TEMPLATE
+    assert load_spread_task(rows, fixed).template == fixed
 
 
 def test_a_spreadsheets_column_names_are_fields():
-    row = {"No.": "1", "Price (€)": "3", "Is it spam?": "no"}
-    assert load_spread_task([row], "Row: {No.}\nPrice: {Price (€)}\nSpam: {Is it spam?}").items[0].row == row
+    row = {"#": "1", "Price (€)": "3", "Price ($)": "4", "Is it spam?": "no"}
+    task = load_spread_task([row], "Row: {#}\nPrice: {Price (€)} or {Price ($)}\nSpam: {Is it spam?}")
+    assert task.template == "Row: {column}\nPrice: {Price} or {Price2}\nSpam: {Is it spam}"
+    assert task.items[0].row == {"column": "1", "Price": "3", "Price2": "4", "Is it spam": "no"}
+    assert "The formats call the column 'Price (€)' {Price}." in task.notes
 
 
 def test_an_optional_answer_is_matched_as_loosely_as_any_column():

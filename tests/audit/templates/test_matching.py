@@ -102,9 +102,8 @@ def test_declared_braces(text, fixed):
     assert declare(template.display()).texts == template.texts
 
 
-def test_a_slot_may_be_named_like_a_spreadsheets_column():
-    names = ("Category (final)", "No.", "Is it spam?", "Price (€)", "Customer's note")
-    assert declare("{a+b} {x } " + " ".join(f"{{{name}}}" for name in names)).fields() == names
+def test_a_formula_in_braces_is_fixed_text():
+    assert declare(r"\sqrt{f(x)} {a+b} {50%} {Hello!} {x } {Gold label}").fields() == ("Gold label",)
 
 
 @pytest.mark.parametrize(
