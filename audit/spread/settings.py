@@ -4,7 +4,6 @@ from typing import Literal, get_args
 
 import msgspec
 
-from audit.models.interface import MAX_SEED
 from audit.stats.search_names import SearchName
 from policies.errors import InputError
 
@@ -56,7 +55,6 @@ class SpreadSettings(msgspec.Struct, frozen=True, kw_only=True):
             ("max-tokens", self.max_tokens, 1, 100_000),
             ("shots", self.shots, 0, MAX_SHOTS),
             ("limit", self.limit, 2, MAX_BUDGET),
-            ("seed", self.seed, 0, MAX_SEED),
             ("separability", self.embedded_items, LEAST_EMBEDDED_ITEMS, MAX_EMBEDDED_ITEMS),
         ):
             if value is not None and not least <= value <= most:

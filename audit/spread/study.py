@@ -9,6 +9,7 @@ from audit.answers.prefix import normalise
 from audit.formats.format import Format
 from audit.formats.grammar import Grammar
 from audit.icl.answers import doubt_about_labels, final_number, find_labels, label_key
+from audit.models.interface import MAX_SEED
 from audit.spread.examples import Examples, set_examples_aside
 from audit.spread.prompts import Prompter, split_preamble
 from audit.spread.sampling import choose_formats
@@ -71,6 +72,9 @@ def prepare(
     task: SpreadTask, settings: SpreadSettings, remote: Sequence[bool], scorer: ScoreReply | None = None
 ) -> Study:
     """`remote` tells of each model whether it is behind an endpoint. Two models get the whole table each."""
+    # A plain run takes a seed of any size, but retrievers and separability do not.
+    if settings.seed < 0 or (settings.seed > MAX_SEED and (settings.retriever or settings.embedded_items)):
+        raise InputError(f"--seed must be from 0 to {MAX_SEED:,}, not {settings.seed:,}")
     scoring = open_scoring(settings.scoring, scorer)
     order = list(range(len(task.items)))
     random.Random(settings.seed).shuffle(order)

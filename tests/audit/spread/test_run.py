@@ -196,7 +196,7 @@ def test_analyses_get_chains_on_a_whole_table():
 def test_a_run_file_is_enough_to_repeat_the_run(tmp_path):
     task, settings = (
         load_spread_task(parity_rows(60), TEMPLATE),
-        SpreadSettings(search="thompson", budget=300, seed=7),
+        SpreadSettings(search="thompson", budget=300, seed=2**40),
     )
     result = measure_spread(ScriptedModel(), task, settings)
     save_spread_run(tmp_path / "run.json", Setup(task, settings, ("http://127.0.0.1/v1?key=secret",)), result)
@@ -225,6 +225,7 @@ def test_a_run_file_is_enough_to_repeat_the_run(tmp_path):
         ({"formats": 1}, "--formats must be"),
         ({"max_tokens": 100_001}, "--max-tokens must be"),
         ({"seed": -1}, "--seed must be"),
+        ({"seed": 2**31, "retriever": "bm25"}, "--seed must be"),
         ({"grammar": "papers"}, "choose from full, paper"),
         (
             {"rows": [{"text": "t", "label": n} for n in range(MAX_OPTIONS + 1)], "scoring": "ranking"},
