@@ -10,6 +10,7 @@ from audit.dialects.base import Unreadable
 from audit.live.admission import PROFILES
 from audit.live.evidence import EVIDENCE, evidence_name
 from audit.live.exchange import Exchange
+from audit.live.holding import HELD_BYTES_KEY, release
 from audit.live.records import (
     ADOPTED,
     ERASED_CLIENTS,
@@ -63,7 +64,8 @@ async def erase(store: Store, selection: Selection) -> Erased:
     def is_selected(sample: Sample | None) -> bool:
         return sample is not None and selection.takes(sample.client, *_names_of(sample, index, selection))
 
-    keys = [HELD.key(name) for name, held in (await HELD.scan(store)).items() if is_selected(held.sample)]
+    waiting = {name: held for name, held in (await HELD.scan(store)).items() if is_selected(held.sample)}
+    keys = list(map(HELD.key, waiting))
     keys += [
         SET_ASIDE.key(name) for name, sample in (await SET_ASIDE.scan(store)).items() if is_selected(sample)
     ]
@@ -81,11 +83,12 @@ async def erase(store: Store, selection: Selection) -> Erased:
 
     def edit(changes: Changes) -> None:
         changes.delete(*keys)
+        release(changes, waiting.values(), records_stay=False)
         if selection.client and selection.template is None:
             changes.put(ERASED_CLIENTS, selection.client, time.time())
         announce_change(changes)
 
-    await update(store, [], edit)
+    await update(store, [HELD_BYTES_KEY], edit)
     await store.sweep()
     return Erased(len(templates), len(subjects), samples)
 

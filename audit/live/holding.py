@@ -1,7 +1,7 @@
 """Samples that wait in the store for a label, within a limit on their size."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from audit.live.records import CURRENT, HELD, Held
 from audit.live.tables import Changes, Table
@@ -27,12 +27,23 @@ def hold(changes: Changes, waiting: Mapping[str, Held], limit: float, now: float
         if total >= limit:
             left_out += 1
             continue
-        changes.put(HELD, name, held, ttl=held.expires - now)
         size, until = RECORD_BYTES + (held.sample.size if held.sample else 0), _rounded(held.expires, now)
+        changes.put(HELD, name, Held(held.sample, held.expires, until), ttl=held.expires - now)
         sizes[until] = sizes.get(until, 0) + size
         total += size
     changes.put(HELD_BYTES, CURRENT, sizes)
     return left_out
+
+
+def release(changes: Changes, gone: Iterable[Held], *, records_stay: bool) -> None:
+    """Gives back the room of samples that were labelled or erased before their time."""
+    sizes = changes.get(HELD_BYTES, CURRENT) or {}
+    for held in gone:
+        if held.sample and held.counted_until in sizes:
+            freed = held.sample.size + (0 if records_stay else RECORD_BYTES)
+            sizes[held.counted_until] = max(0, sizes[held.counted_until] - freed)
+    if sizes:
+        changes.put(HELD_BYTES, CURRENT, sizes)
 
 
 def _rounded(expires: float, now: float) -> int:

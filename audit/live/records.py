@@ -63,6 +63,8 @@ class Held(msgspec.Struct, frozen=True):
 
     sample: Sample | None
     expires: float
+    # Its place in the count of held bytes; 0 if it is not counted.
+    counted_until: int = 0
 
 
 TEMPLATES = Table("templates", StoredTemplate)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from audit.live.holding import release
 from audit.live.records import HELD, Held
 from audit.live.sample import Sample
 from audit.live.tables import Changes
@@ -52,7 +53,7 @@ def read_label(client: str, body: bytes, now: float) -> Label:
 def join_labels(changes: Changes, labels: Sequence[Label], now: float) -> tuple[list[Sample], list[Label]]:
     """Returns the samples that now have a label, and the labels to try again."""
     labelled: dict[str, Sample] = {}
-    early = []
+    early, used = [], []
     totals = Totals()
     for label in labels:
         held = changes.get(HELD, label.name)
@@ -67,7 +68,10 @@ def join_labels(changes: Changes, labels: Sequence[Label], now: float) -> tuple[
                 held.sample, expected=label.expected, labelled_later=True
             )
             changes.put(HELD, label.name, Held(None, held.expires), ttl=held.expires - now)
+            used.append(held)
             count(totals.feedback, ("used",))
+    if used:
+        release(changes, used, records_stay=True)
     if totals.feedback:
         add_totals(changes, totals)
     return list(labelled.values()), early

@@ -201,7 +201,7 @@ class LiveTap:
         try:
             while waiting:
                 batch = self._labels[: min(waiting, BATCH)]
-                keys = [TOTALS_KEY, *{HELD.key(label.name) for label in batch}]
+                keys = [TOTALS_KEY, HELD_BYTES_KEY, *{HELD.key(label.name) for label in batch}]
                 labelled, early = await update(
                     self._store, keys, partial(join_labels, labels=batch, now=time.time())
                 )

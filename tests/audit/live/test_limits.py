@@ -1,13 +1,20 @@
 """What a worker and the store hold on to, at the edge of each cap."""
 
+import time
 from contextlib import AsyncExitStack
+from functools import partial
 
-from audit.live.holding import HELD_BYTES, RECORD_BYTES, hold
+from msgspec.structs import replace
+
+from audit.live.erase import Selection, erase
+from audit.live.holding import HELD_BYTES, HELD_BYTES_KEY, RECORD_BYTES, hold
 from audit.live.lanes import LEAST_BYTES, WAITING_BYTES, Lanes
 from audit.live.records import CURRENT, HELD, Held
 from audit.live.roster import Roster
 from audit.live.sample import Sample
-from audit.live.tables import Changes
+from audit.live.tables import Changes, update
+from audit.store.sqlite import SqliteStore
+from gateway.tap.feedback import Label, join_labels
 from policies.config.auditing import Worker
 
 SAMPLE = Sample(
@@ -28,6 +35,22 @@ def test_samples_wait_for_labels_up_to_the_limit_and_make_room_as_they_expire():
     assert hold(after(first), later, 2 * SIZE, now=3599) == 1
     assert hold(after(first), later, 2 * SIZE + 1, now=3599) == 0
     assert hold(after(first), later, 2 * SIZE, now=3600 * 33 / 32) == 0
+
+
+def test_a_labelled_sample_gives_back_all_its_room_but_its_records():
+    hold(first := Changes({}), dict.fromkeys("ab", Held(SAMPLE, 3600)), 10**9, now=0)
+    labelled, _ = join_labels(second := after(first), [Label("a", "yes", 1)] * 2, now=1)
+    assert len(labelled) == 1
+    assert sum(after(second).get(HELD_BYTES, CURRENT).values()) == SIZE + RECORD_BYTES
+
+
+async def test_erased_samples_give_back_their_room(tmp_path):
+    store = SqliteStore(tmp_path / "store.sqlite")
+    waiting = {name: Held(replace(SAMPLE, client=name), time.time() + 3600) for name in "ab"}
+    await update(store, [HELD_BYTES_KEY], partial(hold, waiting=waiting, limit=10**9, now=time.time()))
+    assert (await erase(store, Selection("a", None))).samples == 1
+    assert sum((await HELD_BYTES.get(store, CURRENT)).values()) == SIZE
+    await store.close()
 
 
 def test_the_count_of_held_bytes_stays_small():

@@ -357,3 +357,22 @@ async def test_the_cap_on_groups_whose_progress_is_shown(bench):
     numbers = range(2 * (MAX_GROUPS_SHOWN + 1))
     await worker.work_off([sample(number, template_name=f"name-{number // 2}") for number in numbers])
     assert len(await LEARNING.scan(worker.store)) == MAX_GROUPS_SHOWN
+
+
+@pytest.mark.parametrize(("spare_bytes", "in_hand"), [(1, 4), (0, 2), (10**6, 6)])
+async def test_how_far_a_worker_reads_ahead(bench, upstream, monkeypatch, spare_bytes, in_hand):
+    open_calls, go_on = Counter(), threading.Event()
+    upstream.script = hanging(open_calls, go_on)
+    payloads = [sample(number) for number in range(10)]
+    monkeypatch.setattr("audit.live.worker.READ_AHEAD_BYTES", sum(map(len, payloads[:2])) + spare_bytes)
+    worker = bench(audit={"formats": False}, worker={"concurrency": 2})
+    work = asyncio.create_task(worker.work_off(payloads))
+    await until(lambda: open_calls.total() == 2)
+    async with asyncio.timeout(30):
+        while len(await STEPS.scan(worker.store)) < in_hand:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+    await asyncio.sleep(0.5)
+    taken = len(await STEPS.scan(worker.store))
+    go_on.set()
+    await work
+    assert taken == in_hand
