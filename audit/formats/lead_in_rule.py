@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from audit.formats.locks import DESCRIBED
+from audit.formats.locks import DESCRIBED, DICTATED
 from audit.formats.machine import Span
 from audit.formats.page import Page
 from audit.formats.sites import Sites
@@ -48,6 +48,9 @@ def _vary_gap(sites: Sites, page: Page, sentence: Span, gap: Span) -> None:
     locks, written = sites.locks, page.at(sentence)
     described = locks.prose.describes("separator") or locks.prose.describes("joiner")
     cause = locks.on_name(written[:-1], written) or locks.on_place(page, sentence)
+    # As in `Open with this line: Your number is: {}`.
+    if not cause and page.text.endswith(": ", 0, sentence[0]):
+        cause = DICTATED
     if not sites.is_locked(page, sentence, cause or (DESCRIBED if described else None)):
         name = sites.feature("lead_in_gap", page.at(gap).replace("\r", ""))
         sites.add_plain(page, gap, name, head=written)

@@ -31,6 +31,7 @@ IN_SCHEMA: Cause = "reply_format", "It is a key of the reply's schema."
 ASKS_FOR_JSON: Cause = "reply_format", "JSON mode needs the word as it is."
 IN_REPLY: Cause = "reply_format", "Assistant turns use it."
 TERM: Cause = "reply_format", "The reply may spell this term of a fixed list, so it keeps its casing."
+DICTATED: Cause = "reply_format", "It stands in text that the prompt quotes or dictates."
 STOPS: Cause = "stop_sequence", "A stop sequence overlaps it."
 NAMED: Cause = "named_in_prose", "The prompt's own words name it."
 DESCRIBED: Cause = "named_in_prose", "The prompt's own words describe it."
@@ -41,6 +42,9 @@ IN_EXAMPLE: Cause = "not_template", "It is part of a value in a fixed example."
 NOT_TEMPLATE: Cause = "not_template", "Assistant turns and tool results are never changed."
 
 _RESERVED_TAG = re.compile(r"[abipsu]|br|em|h[1-6]|li|[ou]l|t[dhr]|div|img|pre|sys|span|table|think|strong")
+_QUOTATION = re.compile(
+    r"(?<![^\s(])(?:([\"'`])\w[^\n]{0,500}?\1(?!\w)|“[^“”\n]{1,500}”|«[^«»\n]{1,500}»)|「[^「」\n]{1,500}」"
+)
 _RESERVED_LABELS = frozenset({"inst", "sys", "mask", "cls", "sep"})
 
 
@@ -60,6 +64,7 @@ class Locks:
         self.prose = Prose(pages)
         self._stops = [stop.strip() for stop in template.stop if stop.strip()]
         self._blocks = {page: list(format_blocks(page)) for page in pages}
+        self._quotations = {page: [each.span() for each in _QUOTATION.finditer(page.text)] for page in pages}
         self._keys = {_squashed(key) for key in template.schema_keys}
         self._by_name: dict[str, Cause] = {
             **dict.fromkeys(reply_names(pages), IN_FORMAT),
@@ -79,7 +84,9 @@ class Locks:
     def on_place(self, page: Page, span: Span) -> Cause | None:
         if self._in_block(page, span):
             return IN_FORMAT
-        return IN_EXAMPLE if self._examples.hold(page, span) else None
+        if self._examples.hold(page, span):
+            return IN_EXAMPLE
+        return DICTATED if any(start < span[1] < end for start, end in self._quotations[page]) else None
 
     def _in_block(self, page: Page, span: Span) -> bool:
         return any(start <= span[0] < end for start, end in self._blocks[page])

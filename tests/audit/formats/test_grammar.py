@@ -122,6 +122,7 @@ def test_a_format_survives_the_store():
         ("== A ==\n=== Mail ===\n{}", {"delimiter": "-----"}, "== A ==\n----- Mail -----\n{}"),
         ("Put this into French: {}", {"lead_in_gap": "\n"}, "Put this into French:\n{}"),
         ('Here is a mail:\r\n"{}"\r\nBe kind.', {"lead_in_gap": " "}, 'Here is a mail: "{}"\r\nBe kind.'),
+        ('Put this "note" in French: "{}"', {"lead_in_gap": "\n"}, 'Put this "note" in French:\n"{}"'),
         ("请翻译成英文：{}", {"lead_in_gap": "\n\n"}, "请翻译成英文：\n\n{}"),
         ("Read it.\n```\n{}\n```", {"fence": '"""'}, 'Read it.\n"""\n{}\n"""'),
         (
