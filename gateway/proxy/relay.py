@@ -36,14 +36,14 @@ class Relay:
         self.copy = ReplyCopy(sampled, streamed, self.headers.get("content-encoding", ""))
 
     async def prepare(self) -> None:
-        """Waits for the start of a reply that is no stream, so that a failure here can still be retried."""
+        """Waits for the start of an error or a plain reply, so that a failure here can still be retried."""
         if CONTROL_CHARACTER.search(b"".join([value for _, value in self._response.raw_headers])):
             raise aiohttp.ClientPayloadError
         if self.status == SWITCHING_PROTOCOLS and self._exchange.wants_tunnel:
             self._tunnel = Tunnel(self._exchange, self._response)
         elif not 200 <= self.status < 600:
             raise aiohttp.ClientPayloadError
-        elif not self.copy.streamed:
+        elif not self.copy.streamed or self.status >= 300:
             content = self._response.content
             self._first = await content.readany()
             while self.status >= 300 and len(self._first) < ERROR_BYTES and not content.at_eof():

@@ -147,9 +147,11 @@ def test_the_fields_that_name_a_clients_models_have_a_limit(start, raw):
     assert [proxy.post("/v1/completions", body, AS_A).status for body in bodies] == [200, 403]
 
 
-def test_a_key_that_an_error_quotes_is_masked_though_it_arrives_in_two_reads(start, raw):
+@pytest.mark.parametrize("kind", [b"application/json", b"text/event-stream"])
+def test_a_key_that_an_error_quotes_is_masked_though_it_arrives_in_two_reads(start, raw, kind):
     def in_two_reads(call):
-        whole = reply(b"bad key: upstream-secret", status=401)
+        head = b"HTTP/1.1 401 No\r\ncontent-type: %b\r\ncontent-length: 24\r\n\r\n" % kind
+        whole = head + b"bad key: upstream-secret"
         call.send(whole[:-5])
         time.sleep(0.1)
         call.send(whole[-5:])
