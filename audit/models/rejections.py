@@ -13,7 +13,8 @@ _TOO_LONG = re.compile(
     r"|too long|too many tokens",
     re.I,
 )
-_FILTERED = re.compile(r"content[_ ]?(filter|policy)", re.I)
+# Codes and the services' own phrases. Plain "content policy" could be a prompt that the error quotes.
+_FILTERED = re.compile(r"content_?(filter|policy)|content (filtering|management) policy", re.I)
 _UNSUPPORTED = re.compile(r"unsupported|not support|unrecogni[sz]ed|unknown|not (permitted|allowed)", re.I)
 _WRONG_PATH = re.compile(
     r"chat model|chat/completions|OperationNotSupported|not support(ed)?.*completion", re.I
@@ -29,6 +30,8 @@ class Rejected(CallFailed):
         self.code = _printable(error.get("code") or error.get("type") or "", secrets)
         self.parameter = _printable(error.get("param") or "", secrets)
         self.detail = _printable(error.get("message") or "", secrets)
+        inner = error.get("innererror")
+        self._inner_code = str(inner.get("code")) if isinstance(inner, dict) else ""
         known_code = re.fullmatch(r"[A-Za-z_]{1,40}", self.code)
         super().__init__(f"HTTP {status} ({self.code})" if known_code else f"HTTP {status}")
 
@@ -61,7 +64,7 @@ class Rejected(CallFailed):
         return self.status in (400, 422) and named and self._says(_UNSUPPORTED)
 
     def _says(self, pattern: re.Pattern[str]) -> bool:
-        return bool(pattern.search(f"{self.code} {self.detail}"))
+        return bool(pattern.search(f"{self.code} {self._inner_code} {self.detail}"))
 
 
 def holds_error(content: bytes) -> bool:

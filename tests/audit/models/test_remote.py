@@ -203,6 +203,17 @@ def test_a_filter_is_known_by_its_message(connect, upstream, status, message):
     assert connect().generate(prompts(1))[0].finish == "filtered"
 
 
+def test_a_filter_is_known_by_an_inner_code_but_not_by_a_quoted_prompt(connect, upstream):
+    replies = [
+        lambda call: error(400, innererror={"code": "content_filter"}),
+        lambda call: error(400, "Invalid value: 'What is our content policy?'"),
+        lambda call: "fine",
+    ]
+    upstream.script = lambda call: replies[int(call.text[1:])](call)
+    filtered, failed, _ = connect(api="chat").generate(prompts(3))
+    assert filtered.finish == "filtered" and isinstance(failed, Failure)
+
+
 def test_one_calls_fault_is_its_own_result(connect, upstream, monkeypatch):
     monkeypatch.setattr(endpoint_module, "MAX_REPLY_BYTES", 1000)
 
