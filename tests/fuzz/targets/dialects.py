@@ -13,8 +13,8 @@ from audit.dialects.base import Reply, Unreadable, Usage, with_texts
 from audit.dialects.bodies import inflate, read_body, zstd
 from audit.dialects.registry import DIALECTS, dialect_for_body
 from audit.dialects.usage import find_usage
-from gateway.proxy.refusal import Refusal
 from gateway.proxy.request import Request
+from gateway.refusal import Refusal
 from gateway.tap.feedback import read_label
 from tests.audit.dialects.test_requests import REQUESTS
 from tests.support import replies

@@ -3,7 +3,7 @@
 import json
 
 from gateway.local_server.parameters import MAX_CHOICES, ChatParameters, CompletionParameters, read_order
-from gateway.proxy.refusal import Refusal
+from gateway.refusal import Refusal
 
 _BODIES = [
     {
