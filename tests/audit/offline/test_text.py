@@ -64,7 +64,7 @@ def test_only_real_line_ends_split(saved):
 
 
 @pytest.mark.parametrize(
-    ("content", "kind"), [(gzip.compress(b"a,b"), "gzip"), (b"PK\x03\x04..", "spreadsheet")]
+    ("content", "kind"), [(gzip.compress(b"a,b", mtime=0), "gzip"), (b"PK\x03\x04..", "spreadsheet")]
 )
 def test_binary_files_are_named(saved, content, kind):
     with pytest.raises(InputError, match=kind):
