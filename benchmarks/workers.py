@@ -27,7 +27,8 @@ BURST = 1000
 BACKLOG = 350
 WARM_UP = 40
 SCALING_SECONDS = 8
-CHATS = 100_000
+# Enough to outlast the two minutes for which the store grows.
+CHATS = 400_000
 CHAT_BATCH = 2500
 
 
