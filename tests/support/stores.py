@@ -11,6 +11,14 @@ from policies.config.loading import parse_config
 
 COUNTER = Key("counters", "one")
 UPSTREAMS = {"upstreams": {"main": {"base_url": "http://127.0.0.1:9/v1"}}}
+PRINT_FILES = """
+import contextlib, pathlib, sys
+for path in sorted(pathlib.Path(sys.argv[1]).rglob("*")):
+    # A running store may delete a file after it was listed.
+    with contextlib.suppress(FileNotFoundError):
+        if path.is_file():
+            sys.stdout.buffer.write(path.read_bytes())
+"""
 
 
 def store_from(settings):
@@ -29,8 +37,11 @@ def increment(values):
 
 def bytes_in(folder):
     """Read by another process: closing a file here would drop the locks that SQLite holds on it."""
-    command = ["find", folder, "-type", "f", "-exec", "cat", "{}", "+"]
-    return subprocess.run(command, capture_output=True).stdout
+    found = subprocess.run(
+        [sys.executable, "-c", PRINT_FILES, folder], capture_output=True, check=True
+    ).stdout
+    assert found, f"{folder} holds nothing to search"
+    return found
 
 
 async def race(settings, tasks, rounds):
