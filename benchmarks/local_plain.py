@@ -6,7 +6,6 @@ It installs no peer, so it is a quick check of a new device or model.
 """
 
 import argparse
-import csv
 import itertools
 import time
 from pathlib import Path
@@ -16,6 +15,7 @@ import torch
 
 from audit.models.local.batching import pad
 from audit.models.local.loading import DTYPES, LoadOptions, load_pretrained
+from audit.offline.tables import read_table
 from spreadgate import GenerationRequest, LocalModel, ScoringRequest
 
 TICKETS = Path(__file__).parents[1] / "examples" / "spread" / "tickets.csv"
@@ -26,8 +26,8 @@ NEW_TOKENS = 32
 
 def write_prompts(formats: int) -> tuple[list[str], tuple[str, ...]]:
     """Each ticket in each format, after five fixed examples, as a spread run would ask."""
-    with TICKETS.open(newline="") as file:
-        rows = [(row["text"], row["team"]) for row in csv.DictReader(file)]
+    table = read_table(TICKETS, ["text", "team"])
+    rows = list(zip(table.column("text"), table.column("team"), strict=True))
     choices = itertools.product([":", " -", "::", " ="], [str.title, str.upper], ["\n", " || ", "; ", "\t"])
     prompts = []
     for mark, case, joiner in itertools.islice(choices, formats):
